@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ghtide.errors import GhtideError, UsageError
+from ghtide.scratch import scratch_folder
 from ghtide.feed.pages.folder import is_ours
 
 _REMOTE = "origin"
@@ -65,7 +65,7 @@ class Checkout:
     def commit(self, paths: Sequence[str], message: str) -> str:
         """A commit that the branch does not point to yet. It is made in an index of its own."""
         head = self._head()
-        with tempfile.TemporaryDirectory(prefix="ghtide-") as scratch:
+        with scratch_folder() as scratch:
             index = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
             self._git("read-tree", head or "--empty", variables=index)
             self._stage(paths, index)

@@ -1,11 +1,11 @@
 """The commands that fill and read the lake."""
 
 import logging
-import signal
 from argparse import Namespace
 
 import ghtide
 from ghtide.cli.output import print_table, printer, progress
+from ghtide.cli.stopping import stops_at_once
 from ghtide.errors import GhtideError, UsageError
 from ghtide.settings import Settings
 from ghtide.wording import counted
@@ -34,13 +34,14 @@ def status(settings: Settings, arguments: Namespace) -> None:
         print_table(ghtide.status(settings), arguments.format)
 
 
+@stops_at_once
 def sql(settings: Settings, arguments: Namespace) -> None:
     from ghtide.query.sql import stream_sql
 
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler waits for DuckDB to return
     stream_sql(arguments.query, settings, printer(arguments.format))
 
 
+@stops_at_once
 def export(settings: Settings, arguments: Namespace) -> None:
     from ghtide.query.export import stream_export
     from ghtide.query.selection import View

@@ -1,16 +1,16 @@
 """`ghtide search`."""
 
-import signal
 from argparse import Namespace
 
 from ghtide.cli.output import print_table, printer
+from ghtide.cli.stopping import stops_at_once
 from ghtide.search.ask import count_matches, stream_matches
 from ghtide.search.terms import Terms, parse_places
 from ghtide.settings import Settings
 
 
+@stops_at_once
 def search(settings: Settings, arguments: Namespace) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler waits for DuckDB to return
     how = {name: getattr(arguments, name) for name in ("regex", "ignore_case", "all_pushes")}
     if arguments.count:
         by = None if arguments.count == "auto" else arguments.count

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ghtide.errors import UsageError
+from ghtide.scratch import draft_of
 
 
 @contextmanager
@@ -18,9 +19,9 @@ def drafted(path: str | Path) -> Iterator[Path]:
         yield target
         return
     target = target.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
+    if not os.access(target.parent, os.W_OK):
+        raise UsageError(
+            f"cannot write {str(path)!r}; give a file in a folder that you may write to"
+        )
+    with draft_of(target) as draft:
         yield draft
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

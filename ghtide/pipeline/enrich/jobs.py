@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.names import parse_login
@@ -18,6 +17,7 @@ from ghtide.pipeline.enrich.events import fill_events, fill_pull_requests
 from ghtide.pipeline.enrich.history import fill_histories
 from ghtide.pipeline.enrich.recorder import Enrichment, IncompleteEnrichmentError
 from ghtide.pipeline.enrich.session import Session
+from ghtide.scratch import scratch_folder
 from ghtide.settings import Settings
 from ghtide.sources.github.failures import BadTokenError, GoneError, StopError, UnanswerableError
 from ghtide.stores.lake.table import Lake
@@ -130,7 +130,7 @@ def _lake(settings: Settings, dry_run: bool, must_exist: bool) -> Iterator[Lake]
     if lake := Lake.open(settings.store) if must_exist else Lake.find(settings.store):
         yield lake
     elif dry_run:
-        with TemporaryDirectory(prefix="ghtide-") as nowhere:
+        with scratch_folder() as nowhere:
             yield Lake.create(nowhere)
     else:
         yield Lake.create(settings.store)

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from ghtide.errors import UsageError
+from ghtide.scratch import draft_of
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -66,11 +67,10 @@ class Disk(msgspec.Struct, frozen=True):
         return (self.home / path).read_bytes()
 
     def write(self, path: str, data: bytes) -> None:
-        draft = f"{path}.draft"
-        file = self.create(draft)
-        file.write(data)
-        self.finish(draft, file)
-        (self.home / draft).replace(self.home / path)
+        (self.home / path).parent.mkdir(parents=True, exist_ok=True)
+        with draft_of(self.home / path) as draft:
+            draft.write_bytes(data)
+            sync(draft)
 
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
