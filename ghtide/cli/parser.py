@@ -9,8 +9,9 @@ from ghtide.settings import Settings
 from ghtide.settings.load import fields, load_settings
 
 RANGE = ["start", "end"]
+BOTS = ["bots", "not_bots"]
 FILTER = ["types", "repos", "watchlist", "actors", "keywords"]
-FILTER += ["exclude_types", "exclude_repos", "exclude_actors", "exclude_bots"]
+FILTER += ["exclude_types", "exclude_repos", "exclude_actors", "exclude_bots", *BOTS]
 CLOUD = ["project_id", "firestore_database"]
 BIGQUERY = ["bigquery_read", "bigquery_dataset", "max_query_gb"]
 FORMATS = ["table", "json", "jsonl", "csv"]

@@ -5,17 +5,18 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import msgspec
 
 from ghtide.errors import UsageError
+from ghtide.events.bots import BOT_SUFFIX as BOT_SUFFIX
+from ghtide.events.bots import Bots
 from ghtide.events.event import Event
 from ghtide.events.names import LOGIN, REPO_OR_OWNER
 from ghtide.events.times import HOUR
 from ghtide.events.types import TYPE_NAME
 from ghtide.wording import some
-
-BOT_SUFFIX = "[bot]"
 
 
 class Filter(msgspec.Struct, frozen=True):
@@ -33,6 +34,10 @@ class Filter(msgspec.Struct, frozen=True):
     exclude_repos: frozenset[str] = frozenset()
     exclude_actors: frozenset[str] = frozenset()
     exclude_bots: bool = False
+    bots: Bots = Bots()
+    """Whom `exclude_bots` leaves out. An event's actor has no type, so it judges by login."""
+    private_repos: bool = False
+    """Also keeps the events that GitHub marks as not public."""
     enriching: bool = False
     """Keywords let a push pass whose commits are not all listed, to be judged once they are."""
     start: datetime | None = None
@@ -79,6 +84,8 @@ class Filter(msgspec.Struct, frozen=True):
 
     def admits_content(self, event: Event) -> bool:
         """The other half of `matches`."""
+        if event.public is False and not self.private_repos:
+            return False
         if (self.start and event.created_at < self.start) or (
             self.end and event.created_at >= self.end
         ):
@@ -106,6 +113,7 @@ class Filter(msgspec.Struct, frozen=True):
             self._includes_types(other)
             and self._includes_repos(other)
             and self._includes_actors(other)
+            and self.private_repos >= other.private_repos
             and (not self.keywords or _all(_holds(k, self.keywords) for k in other.keywords))
             and (not self.keywords or self.enriching >= other.enriching)
             and (not self.start or (other.start is not None and other.start >= self.start))
@@ -137,11 +145,17 @@ class Filter(msgspec.Struct, frozen=True):
         return (
             not self.actors
             and all(map(other._excludes_actor, self.exclude_actors))
-            and other.exclude_bots >= self.exclude_bots
+            and (not self.exclude_bots or other._excludes_all(self.bots))
         )
 
+    def _excludes_all(self, bots: Bots) -> bool:
+        if not self.exclude_bots or self.bots.version < bots.version:
+            return False
+        listed = filter(bots.includes, bots.also | self.bots.never)
+        return all(map(self._excludes_actor, listed))
+
     def _excludes_actor(self, login: str) -> bool:
-        return login in self.exclude_actors or (self.exclude_bots and login.endswith(BOT_SUFFIX))
+        return login in self.exclude_actors or (self.exclude_bots and self.bots.includes(login))
 
     def describe(self) -> str:
         """The filter in a few words, without its time range."""
@@ -158,11 +172,17 @@ class Filter(msgspec.Struct, frozen=True):
         """The form that ledgers record. Equal filters give equal text."""
         chosen = msgspec.structs.replace(self, repo_ids=frozenset())
         fields = {name: value for name, value in msgspec.structs.asdict(chosen).items() if value}
+        if not self.exclude_bots:
+            del fields["bots"]
         return msgspec.json.encode(fields, order="deterministic").decode()
 
     @classmethod
     def from_json(cls, text: str) -> "Filter":
-        return msgspec.json.decode(text, type=cls)
+        """The filter that a ledger recorded."""
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+        if fields.get("exclude_bots"):
+            fields.setdefault("bots", {"version": 1})  # that version was not recorded
+        return msgspec.convert(fields, cls)
 
 
 @lru_cache(64)  # a filter is copied for each hour and each new id, with its thousands of names

@@ -6,7 +6,7 @@ backslashes, so they are safe as literals. Keywords, which may be any text, are 
 
 from collections.abc import Iterable
 
-from ghtide.events.filter import BOT_SUFFIX, Filter
+from ghtide.events.filter import Filter
 
 
 def type_conditions(wanted: Filter) -> list[str]:
@@ -20,8 +20,8 @@ def type_conditions(wanted: Filter) -> list[str]:
 
 def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> list[str]:
     """`repo`, `repo_id` and `actor` are the names of the columns."""
+    conditions = ["NOT " + wanted.bots.condition(actor)] if wanted.exclude_bots else []
     repo, actor = (f"LOWER(COALESCE({column}, ''))" for column in (repo, actor))
-    conditions = []
     if wanted.repos:
         ids = [_one_of(repo_id, wanted.repo_ids)] if wanted.repo_ids else []
         conditions.append(_either(_listed(repo, wanted.repos) + ids))
@@ -31,8 +31,6 @@ def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> l
         conditions.append(_one_of(actor, wanted.actors))
     if wanted.exclude_actors:
         conditions.append("NOT " + _one_of(actor, wanted.exclude_actors))
-    if wanted.exclude_bots:
-        conditions.append(f"{actor} NOT LIKE '%{BOT_SUFFIX}'")
     return conditions
 
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ghtide.errors import UsageError
+from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
 from ghtide.events.names import parse_login, parse_repo
 from ghtide.events.times import iso, parse_time
@@ -73,11 +74,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         _Texts, Option("--exclude-repo", "REPO", "leave out a repository or an owner")
     ] = ()
     exclude_actors: Annotated[_Texts, Option("--exclude-actor", "LOGIN", "leave out a login")] = ()
-    exclude_bots: Annotated[
-        bool, Option("--exclude-bots", None, "leave out logins that end in [bot]")
-    ] = False
+    exclude_bots: Annotated[bool, Option("--exclude-bots", None, "leave out bots")] = False
+    bots: Annotated[_Texts, Option("--bot", "LOGIN", "an account that is a bot too")] = ()
+    not_bots: Annotated[
+        _Texts, Option("--not-bot", "LOGIN", "an account that only looks like a bot")
+    ] = ()
 
-    keep_emails: Annotated[bool, Option("--keep-emails", None, "keep e-mail fields")] = False
+    keep_emails: Annotated[
+        bool, Option("--keep-emails", None, "keep e-mail addresses and their Gravatar hashes")
+    ] = False
     hooks: Annotated[
         _Path | None, Option("--hooks", "FILE", "a Python file with a ghtide.Processor subclass")
     ] = None
@@ -102,7 +107,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         str, Option("--api-url", "URL", "GitHub's API, or an Enterprise server's", "GITHUB_API_URL")
     ] = "https://api.github.com"
     private_repos: Annotated[
-        bool, Option("--private-repos", None, "store private repositories that the token can see")
+        bool, Option("--private-repos", None, "store private events and repositories too")
     ] = False
     max_requests: Annotated[
         Annotated[int, Meta(ge=0)] | None,
@@ -230,6 +235,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
             exclude_repos=frozenset(map(parse_repo, _split(self.exclude_repos))),
             exclude_actors=frozenset(map(parse_login, _split(self.exclude_actors))),
             exclude_bots=self.exclude_bots,
+            bots=self.bot_rule(),
+            private_repos=self.private_repos,
             enriching=self.enrich_first and bool(keywords),
         )
         if keywords and not wanted.admits_type("PushEvent"):
@@ -238,6 +245,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
                 "add --type push"
             )
         return wanted
+
+    def bot_rule(self) -> Bots:
+        """The definition of a bot, with the lists `bots` and `not_bots`."""
+        return Bots(
+            also=frozenset(map(parse_login, _split(self.bots))),
+            never=frozenset(map(parse_login, _split(self.not_bots))),
+        )
 
     def project(self) -> str:
         if not self.project_id:

@@ -26,7 +26,7 @@ class Selection(BaseModel):
     repo: _Names = Field([], description="owner/name, an owner or a GitHub URL (repeatable)")
     actor: _Names = Field([], description="who pushed or wrote (repeatable)")
     type: _Names = Field([], description="an event type or alias: push, pr, star (repeatable)")
-    exclude_bots: bool = Field(False, description="leave out logins that end in [bot]")
+    exclude_bots: bool = Field(False, description="leave out bots")
 
     def wanted(self, snapshot: Snapshot) -> Filter:
         settings = Settings(
