@@ -1,7 +1,6 @@
 """An in-memory DuckDB over one snapshot of the lake."""
 
 import glob
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from ghtide.errors import GhtideError
 from ghtide.query.deadline import deadline_if_limited
+from ghtide.scratch import scratch_folder
 from ghtide.stores.lake.files import DataFile
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import FACTS, TIME, Kind, schema_of
@@ -39,9 +39,9 @@ def connect(snapshot: Snapshot) -> Iterator[Database]:
 @contextmanager
 def empty_database() -> Iterator[Database]:
     with (
-        tempfile.TemporaryDirectory(prefix="ghtide-") as spill,
+        scratch_folder() as scratch,
         duckdb.connect(
-            config={"autoinstall_known_extensions": False, "temp_directory": spill}
+            config={"autoinstall_known_extensions": False, "temp_directory": str(scratch / "spill")}
         ) as db,
         deadline_if_limited(db),
     ):
