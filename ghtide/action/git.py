@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ghtide.errors import GhtideError, UsageError
-from ghtide.scratch import scratch_folder
 from ghtide.feed.pages.folder import is_ours
+from ghtide.scratch import scratch_folder
 
 _REMOTE = "origin"
 # Looking for deltas among new pages takes most of a push's time, and saves a sixth of its size.

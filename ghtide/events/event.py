@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from ghtide.events.fields import Fields, read_fields
+
 
 class Author(msgspec.Struct, frozen=True, gc=False):
     name: str | None = None
@@ -73,6 +75,14 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     def payload(self) -> dict[str, Any]:
         """A fresh copy of the payload, parsed on each use; empty if the event has none."""
         return msgspec.json.decode(self.payload_json or b"{}", type=dict[str, Any])
+
+    @property
+    def fields(self) -> Fields:
+        """What the payload means, under the same names in every era. Parsed on each use."""
+        return read_fields(
+            self.type, self.action, self.created_at, self.actor, self.actor_id,
+            self.payload_json, self.other_json,
+        )  # fmt: skip
 
     @property
     def commits(self) -> list[Commit] | None:

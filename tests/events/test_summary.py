@@ -29,6 +29,7 @@ def test_a_trimmed_pull_request_says_only_what_is_known():
     assert summary("PullRequestEvent", action="closed", pull_request={"number": 4}) == {
         "number": 4,
         "url": url,
+        "state": "closed",
     }
     assert (
         summary("PullRequestEvent", action="merged", pull_request={"number": 4})["merged"] is True

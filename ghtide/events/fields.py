@@ -1,0 +1,388 @@
+"""What a payload means, in every era: the one place that turns it into typed fields."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import msgspec
+
+_EVENTS_API_FROM = datetime(2015, 1, 1, tzinfo=UTC)
+_MERGES_HAVE_AN_ACTION_FROM = datetime(2026, 1, 1, tzinfo=UTC)
+"""The action `merged` came during December 2025. Until then a trimmed `closed` may be a merge."""
+_ITEM_LINK = re.compile(r"/(issues|pulls?)/(\d{1,9})(?:#|$)")
+_STATE_AFTER = {"opened": "open", "reopened": "open", "closed": "closed", "merged": "closed"}
+_COMMENT_ANCHORS = {
+    "IssueCommentEvent": "issuecomment-",
+    "PullRequestReviewCommentEvent": "discussion_r",
+    "PullRequestReviewEvent": "pullrequestreview-",
+    "CommitCommentEvent": "commitcomment-",
+}
+
+
+class Fields(msgspec.Struct, gc=False):
+    """What an event tells. A field is `None` where its type or its era does not tell it.
+
+    The item is the issue, pull request, discussion, release or fork that the event is about. A
+    payload can show its item as it was hours after the event: at `updated_at`.
+    """
+
+    number: int | None = None
+    is_pull_request: bool | None = None
+    title: str | None = None
+    item_body: str | None = None
+    author: str | None = None
+    author_id: int | None = None
+    author_is_bot: bool | None = None
+    """Whether GitHub gives the author's type as `Bot`."""
+    state: str | None = None
+    is_draft: bool | None = None
+    merged: bool | None = None
+    opened_at: datetime | None = None
+    updated_at: datetime | None = None
+    closed_at: datetime | None = None
+    merged_at: datetime | None = None
+    dated_early: bool = False
+    """The event happened at some unknown time after its `created_at`, often days after."""
+
+    labels: list[str] | None = None
+    labels_after: list[str] | None = None
+    """The list that a `labeled` or `unlabeled` event carries beside its item."""
+    label: str | None = None
+    """The label that was added or removed, if this event alone tells it. Otherwise compare
+    `labels_after` with the item's previous list."""
+
+    comment_id: str | None = None
+    """A review counts as a comment, here and in the next fields."""
+    comment_body: str | None = None
+    commenter: str | None = None
+    commenter_id: int | None = None
+    commenter_is_bot: bool | None = None
+    commented_at: datetime | None = None
+    review_state: str | None = None
+
+    ref: str | None = None
+    ref_type: str | None = None
+    tag: str | None = None
+    prerelease: bool | None = None
+    head: str | None = None
+    size: int | None = None
+    """How many commits a push had."""
+
+    item_path: str | None = None
+    """The item's address on GitHub below its repository: `pull/4`."""
+    comment_path: str | None = None
+    url: str | None = None
+    """The web address that the event itself gives. Unlike the paths, it can be any text."""
+
+
+# The parts of a payload that are read. msgspec skips all the rest without building it.
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+_Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class _User(msgspec.Struct, gc=False):
+    login: str | None = None
+    id: _Id | None = None
+    type: str | None = None
+
+
+class _Label(msgspec.Struct, gc=False):
+    name: str | None = None
+
+
+class _PullMark(msgspec.Struct, gc=False):
+    """What shows that an issue is a pull request."""
+
+    html_url: str | None = None
+    merged_at: _Time | msgspec.UnsetType | None = msgspec.UNSET
+    """Older marks lack the key, and so do not tell of merges."""
+
+
+class _Item(msgspec.Struct, gc=False):
+    number: _Count | None = None
+    title: str | None = None
+    name: str | None = None
+    body: str | None = None
+    html_url: str | None = None
+    user: _User | None = None
+    author: _User | None = None
+    state: str | None = None
+    draft: bool | None = None
+    merged: bool | None = None
+    labels: list[_Label | str] | None = None
+    created_at: _Time | None = None
+    updated_at: _Time | None = None
+    closed_at: _Time | None = None
+    merged_at: _Time | None = None
+    pull_request: _PullMark | None = None
+    tag_name: str | None = None
+    prerelease: bool | None = None
+
+
+class _Link(msgspec.Struct, gc=False):
+    href: str | None = None
+
+
+class _Links(msgspec.Struct, gc=False):
+    pull_request: _Link | None = None
+
+
+class _Comment(msgspec.Struct, gc=False, rename={"links": "_links"}):
+    id: int | str | None = None
+    body: str | None = None
+    html_url: str | None = None
+    user: _User | None = None
+    state: str | None = None
+    commit_id: str | None = None
+    created_at: _Time | None = None
+    submitted_at: _Time | None = None
+    links: _Links | None = None
+
+
+class _Payload(msgspec.Struct, gc=False):
+    number: _Count | None = None
+    pull_request: _Item | None = None
+    discussion: _Item | None = None
+    release: _Item | None = None
+    label: _Label | None = None
+    labels: list[_Label | str] | None = None
+    comment: _Comment | None = None
+    review: _Comment | None = None
+    ref: str | None = None
+    ref_type: str | None = None
+    head: str | None = None
+    size: _Count | None = None
+    # Until 2014 these two can be bare ids:
+    issue: _Item | int | None = None
+    forkee: _Item | int | None = None
+    # Only until 2014:
+    comment_id: int | str | None = None
+    commit: str | None = None
+    # Only in 2011:
+    actor: str | None = None
+    object: str | None = None
+    object_name: str | None = None
+
+
+class _Other(msgspec.Struct, gc=False):
+    url: Any = None
+
+
+_decode_payload = msgspec.json.Decoder(_Payload).decode
+_decode_other = msgspec.json.Decoder(_Other).decode
+_NO_ITEM = _Item()
+
+
+def read_fields(
+    type: str,
+    action: str | None,
+    created_at: datetime,
+    actor: str | None,
+    actor_id: int | None,
+    payload_json: bytes | None,
+    other_json: bytes | None,
+) -> Fields:
+    """The fields of the event that has these values. No payload makes it fail."""
+    payload, fields = _parse(payload_json), Fields()
+    if other_json and isinstance(url := _decode_other(other_json).url, str):
+        fields.url = url
+
+    if type.startswith(("Issue", "PullRequest", "Discussion")):
+        _read_item(fields, type, created_at, payload)
+        if type in ("IssuesEvent", "PullRequestEvent"):
+            _read_action(fields, type, action, created_at, payload)
+            if action == "opened" and fields.author is None:
+                fields.author, fields.author_id = actor, actor_id
+    elif payload.release:
+        _read_release(fields, payload.release)
+    elif isinstance(payload.forkee, _Item):
+        fields.title, fields.url = payload.forkee.name, payload.forkee.html_url or fields.url
+    else:
+        _read_ref(fields, type, payload)
+    if type in _COMMENT_ANCHORS:
+        _read_comment(fields, type, payload)
+    return fields
+
+
+def actor_in_payload(payload_json: bytes | None) -> str | None:
+    """Who acted, for the events of 2011 that name their actor nowhere else."""
+    return _parse(payload_json).actor or None
+
+
+def _read_item(fields: Fields, type: str, created_at: datetime, payload: _Payload) -> None:
+    item = payload.pull_request or payload.issue or payload.discussion
+    if not isinstance(item, _Item):
+        item = _NO_ITEM
+    _read_text(fields, item)
+    fields.state, fields.is_draft, fields.labels = item.state, item.draft, _names(item.labels)
+    fields.opened_at, fields.updated_at = item.created_at, item.updated_at
+    fields.closed_at, fields.merged_at = item.closed_at, item.merged_at
+
+    number, mark = item.number or payload.number, item.pull_request
+    is_pull = type.startswith("PullRequest")
+    if mark:
+        # In the older archive every issue has a mark, full of nulls.
+        is_pull = bool(mark.html_url) or created_at >= _EVENTS_API_FROM
+        fields.merged_at = mark.merged_at or None
+    if number is None:  # from 2012 to 2014, only a link says what a comment is on
+        found = _ITEM_LINK.search(_pull_link(payload.comment) or fields.url or "")
+        if found:
+            number, is_pull = int(found[2]), is_pull or found[1] != "issues"
+    fields.number, fields.is_pull_request = number, is_pull
+    if number is not None:
+        folder = "pull" if is_pull else "discussions" if payload.discussion else "issues"
+        fields.item_path = f"{folder}/{number}"
+    if is_pull:
+        fields.merged = _is_merged(item)
+
+
+def _pull_link(comment: _Comment | None) -> str | None:
+    if comment and comment.links and comment.links.pull_request:
+        return comment.links.pull_request.href
+    return None
+
+
+def _is_merged(pull: _Item) -> bool | None:
+    mark = pull.pull_request
+    if pull.merged or pull.merged_at or (mark and mark.merged_at):
+        return True
+    if pull.merged is False or pull.state == "open":
+        return False
+    tells_merges = mark is None or mark.merged_at is None
+    return False if pull.closed_at and tells_merges else None
+
+
+def _read_action(
+    fields: Fields, type: str, action: str | None, created_at: datetime, payload: _Payload
+) -> None:
+    """Adds what the action itself tells, which matters where the payload has no whole item."""
+    # The date cannot tell whether this is the trimmed shape of today, since it may be years early.
+    if type == "PullRequestEvent" and created_at >= _EVENTS_API_FROM:
+        is_trimmed = fields.title is None and fields.state is None
+        fields.dated_early = is_trimmed and action not in ("opened", "merged")
+    if action in _STATE_AFTER and fields.state is None:
+        fields.state = _STATE_AFTER[action]
+
+    if action == "opened":
+        fields.opened_at = fields.opened_at or created_at
+    elif action == "merged" or (action == "closed" and fields.merged):
+        fields.merged, fields.merged_at = True, fields.merged_at or created_at
+        fields.closed_at = fields.closed_at or fields.merged_at
+    elif action == "closed" and fields.state == "closed" and not fields.dated_early:
+        fields.closed_at = fields.closed_at or created_at
+    elif action in ("labeled", "unlabeled"):
+        fields.labels_after = _names(payload.labels)
+        fields.label = _changed_label(action, payload.label, fields.labels_after)
+        if fields.labels is None:
+            fields.labels = fields.labels_after
+
+    if type == "PullRequestEvent" and fields.merged is None:
+        is_declined = action == "closed" and created_at >= _MERGES_HAVE_AN_ACTION_FROM
+        if is_declined or fields.state == "open":
+            fields.merged = False
+
+
+def _changed_label(action: str, label: _Label | None, labels: list[str] | None) -> str | None:
+    """In feeds and the archive, `label` is just the last of `labels`, whichever one changed."""
+    name = label.name if label else None
+    if labels and name == labels[-1]:
+        return name if action == "labeled" and len(labels) == 1 else None
+    return name
+
+
+def _read_release(fields: Fields, release: _Item) -> None:
+    _read_text(fields, release)
+    fields.tag, fields.prerelease = release.tag_name, release.prerelease
+    if release.tag_name:
+        fields.item_path = f"releases/tag/{quote(release.tag_name, safe='')}"
+
+
+def _read_text(fields: Fields, item: _Item) -> None:
+    fields.title, fields.item_body = item.title or item.name, item.body
+    fields.url = item.html_url or fields.url
+    if user := item.user or item.author:
+        fields.author, fields.author_id, fields.author_is_bot = _account(user)
+
+
+def _read_comment(fields: Fields, type: str, payload: _Payload) -> None:
+    id, commit = payload.comment_id, payload.commit
+    if comment := payload.comment or payload.review:
+        id, commit = comment.id, comment.commit_id
+        fields.comment_body, fields.url = comment.body, comment.html_url or fields.url
+        fields.commented_at = comment.created_at or comment.submitted_at
+        fields.review_state = comment.state and comment.state.lower()
+        if comment.user:
+            fields.commenter, fields.commenter_id, fields.commenter_is_bot = _account(comment.user)
+    if type == "CommitCommentEvent" and commit:
+        fields.item_path = f"commit/{quote(commit, safe='')}"
+    if id is not None:
+        fields.comment_id = str(id)
+        if fields.item_path:
+            anchor = _COMMENT_ANCHORS[type] + (str(id) if isinstance(id, int) else quote(id))
+            fields.comment_path = f"{fields.item_path}#{anchor}"
+
+
+def _read_ref(fields: Fields, type: str, payload: _Payload) -> None:
+    ref = fields.ref = payload.ref or payload.object_name
+    fields.ref_type = payload.ref_type or payload.object
+    if fields.ref_type == "tag":
+        fields.tag = ref
+    elif ref and ref.startswith("refs/tags/"):
+        fields.tag = ref.removeprefix("refs/tags/")
+    if type == "PushEvent":
+        fields.head, fields.size = payload.head, payload.size
+        if payload.head and payload.head.isalnum():
+            fields.item_path = f"commit/{payload.head}"
+
+
+def _account(user: _User) -> tuple[str | None, int | None, bool | None]:
+    return user.login, user.id, None if user.type is None else user.type == "Bot"
+
+
+def _names(labels: list[_Label | str] | None) -> list[str] | None:
+    if labels is None:
+        return None
+    names = [label if isinstance(label, str) else label.name for label in labels]
+    return [name for name in names if name is not None]
+
+
+def _parse(payload_json: bytes | None) -> _Payload:
+    try:
+        return _decode_payload(payload_json or b"{}")
+    except msgspec.ValidationError:
+        pass
+    try:
+        values = msgspec.json.decode(payload_json or b"{}", type=dict[str, Any])
+    except msgspec.ValidationError:  # such as a number too large for a float
+        return _Payload()
+    return msgspec.convert(_well_typed(values, lambda whole: whole), _Payload)
+
+
+def _well_typed(values: dict[str, Any], in_place: Callable[[Any], Any]) -> dict[str, Any]:
+    """The values less those of an unexpected type, so that one oddity does not cost the rest.
+
+    `in_place` wraps such a dictionary in the keys that lead to it from the top of the payload.
+    """
+    kept = {}
+    for key, value in values.items():
+
+        def at_key(inner: Any, key: str = key) -> Any:
+            return in_place({key: inner})
+
+        if _fits(at_key(value)):
+            kept[key] = value
+        elif isinstance(value, dict) and _fits(at_key({})):
+            kept[key] = _well_typed(value, at_key)
+    return kept
+
+
+def _fits(payload: dict[str, Any]) -> bool:
+    try:
+        msgspec.convert(payload, _Payload)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -1,0 +1,92 @@
+"""Gives SQL the typed fields of events, which `ghtide.events.fields` works out."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from ghtide.events.fields import Fields, read_fields
+from ghtide.query.database import Database
+from ghtide.stores.lake.columns import array_of
+from ghtide.stores.lake.files import from_micros
+from ghtide.stores.lake.schema import EVENTS, TIME
+
+_BATCH_ROWS = 4096
+_PASSED_ON = [
+    "key", "id", "type", "action", "created_at", "repo_id", "repo", "actor_id", "actor", "batch",
+]  # fmt: skip
+_ARROW_TYPES = {
+    bool: pa.bool_(),
+    bool | None: pa.bool_(),
+    int | None: pa.int64(),
+    str | None: pa.string(),
+    datetime | None: TIME,
+    list[str] | None: pa.list_(pa.string()),
+}
+_FIELDS = {one.name: _ARROW_TYPES[one.type] for one in msgspec.structs.fields(Fields)}
+
+
+def register_fields(
+    db: Database,
+    name: str,
+    fields: Sequence[str],
+    condition: str = "true",
+    parameters: dict[str, Any] | None = None,
+) -> None:
+    """Makes the relation `name`: a row for each of the `events` that meet the condition.
+
+    It has the events' plain columns, and the chosen attributes of `Fields`. Each scan parses the
+    payloads anew, so narrow the condition, and copy into a table what is read twice. The condition
+    runs on a connection of its own, which sees no temporary table.
+    """
+    db.register(name, _FieldRows(db, fields, condition, parameters))
+
+
+class _FieldRows:
+    """An Arrow stream that reads nothing until DuckDB scans it."""
+
+    def __init__(
+        self, db: Database, fields: Sequence[str], condition: str, parameters: dict[str, Any] | None
+    ) -> None:
+        self._cursor, self._parameters = db.cursor, parameters
+        self._query = (
+            f"SELECT {', '.join(_PASSED_ON)}, payload, other FROM events WHERE {condition}"
+        )
+        self._fields = [pa.field(name, _FIELDS[name]) for name in fields]
+        self._schema = pa.schema([*map(EVENTS.field, _PASSED_ON), *self._fields])
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
+        return reader.__arrow_c_stream__()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        with self._cursor() as cursor:
+            rows = cursor.sql(self._query, params=self._parameters)
+            for events in rows.to_arrow_reader(_BATCH_ROWS):
+                parsed = _parse(events)
+                columns = [events[name] for name in _PASSED_ON]
+                for field in self._fields:
+                    columns.append(array_of(list(map(attrgetter(field.name), parsed)), field))
+                yield pa.RecordBatch.from_arrays(columns, schema=self._schema)
+
+
+def _parse(events: pa.RecordBatch) -> list[Fields]:
+    return list(
+        map(
+            read_fields,
+            events["type"].to_pylist(),
+            events["action"].to_pylist(),
+            map(cache(from_micros), events["created_at"].view(pa.int64()).to_pylist()),
+            events["actor"].to_pylist(),
+            events["actor_id"].to_pylist(),
+            events["payload"].view(pa.binary()).to_pylist(),
+            events["other"].view(pa.binary()).to_pylist(),
+        )
+    )
