@@ -79,8 +79,14 @@ def rest_faults(template, query, answer=None):
         faults += [
             f"{template} {one.json_path}: {one.message[:200]}"
             for one in _Validator(shape).iter_errors(answer)
+            if not _is_empty_repo(one)
         ]
     return faults
+
+
+def _is_empty_repo(error):
+    """Real feeds have events with `"repo": {}`, which the description does not allow."""
+    return error.instance == {} and error.json_path.endswith("].repo")
 
 
 def query_faults(text, document):

@@ -18,6 +18,12 @@ def _problem(type, message):
     return graphql.GraphQLError(message, extensions={"type": type})
 
 
+def _unless_forbidden(node):
+    """A node of a list that the token may not see is null, with an error beside the data."""
+    refusal = "The organization has an IP allow list enabled, and your address is not permitted."
+    return lambda thing: _problem("FORBIDDEN", refusal) if thing.forbidden else node(thing)
+
+
 def _connection(things, node, first, after=None, key=None, **more):
     """A cursor is a place in the order, which holds even if the things before it change."""
     keyed = [(key(thing) if key else f"{number:09}", thing) for number, thing in enumerate(things)]
@@ -92,7 +98,8 @@ class Root:
             for user in self._world.users.values()
             if place.lower() in (user.location or "").lower() and start <= user.created_at <= end
         ]
-        return _connection(found[:_MOST_RESULTS], self._owner, first, after, userCount=len(found))
+        node = _unless_forbidden(self._owner)
+        return _connection(found[:_MOST_RESULTS], node, first, after, userCount=len(found))
 
     def _check(self, subject):
         if subject in self._server.broken:
@@ -104,7 +111,7 @@ class Root:
             owned = [
                 r for r in self._world.owned_by(user) if not (r.private and privacy == "PUBLIC")
             ]
-            return _connection(owned, self._repository, first, after)
+            return _connection(owned, _unless_forbidden(self._repository), first, after)
 
         return _actor(user.brief) | {
             "id": f"owner {user.login.lower()}",

@@ -3,6 +3,7 @@
 import re
 
 from devtools.github import shapes
+from devtools.github.world import REF_EVENTS
 
 ROUTES = {}
 UNCHECKED = set()
@@ -13,6 +14,13 @@ _FEED_DEPTH = 300
 class Refusal(Exception):
     def __init__(self, status, message, **headers):
         self.status, self.message, self.headers = status, message, headers
+
+
+class CutOff(Exception):
+    """HTTP 200 with half of the answer. With `hang_up`, Content-Length promises all of it."""
+
+    def __init__(self, hang_up=False):
+        self.hang_up = hang_up
 
 
 def _route(template, checked=True):
@@ -48,8 +56,19 @@ def _events(server, query, repo):
     size = min(int(query.get("per_page", 30)), server.most_events_a_page)
     if (int(query.get("page", 1)) - 1) * size >= _FEED_DEPTH:
         raise Refusal(422, "In order to keep the API fast for everyone, pagination is limited")
-    page, following = _paged(repo.events[::-1], query | {"per_page": size})
-    return list(map(shapes.event, page)), following
+    feed = server.feed_order(repo.events[-_FEED_DEPTH:])
+    page, following = _paged(feed, query | {"per_page": size})
+    return [shapes.event(event) for event in page if event["id"] not in repo.hidden], following
+
+
+def ref_events_first(events):
+    """The order of falling ids: an old push stands before the newest star."""
+    return sorted(events[::-1], key=lambda event: event["type"] not in REF_EVENTS)
+
+
+@_route("/versions")
+def _versions(server, query):
+    return server.api_versions, None
 
 
 @_route("/repos/{owner}/{repo}/releases")

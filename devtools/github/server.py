@@ -13,11 +13,16 @@ import graphql
 
 from devtools.github import contract, rest
 from devtools.github.graph import Root
-from devtools.github.rest import Refusal
+from devtools.github.rest import CutOff, Refusal
 from devtools.github.world import World
 from devtools.loopback import LoopbackServer
 
 TOKEN = "ghp_" + "made0up0" * 4
+WENT_WRONG = (
+    "Something went wrong while executing your query on 2026-10-01T12:00:00Z. "
+    "Please include `0A0A:1B1B:2C2C:3D3D:4E4E` when reporting this issue."
+)
+"""GraphQL's error for a query that took too long. It has no type and no path."""
 _OF_REPO = re.compile(r"/(?:repos/(?P<name>[^/]+/[^/]+)|repositories/(?P<id>\d+))(?P<rest>/.*|)")
 
 
@@ -42,14 +47,20 @@ class GitHub(LoopbackServer):
         self.reset_in = 3600
         self.poll_interval = 0
         self.most_events_a_page = 100
+        self.feed_order = rest.ref_events_first
+        """Given the events that a feed holds, in the order of their arrival, it orders the feed."""
+        self.api_versions = ["2022-11-28", "2026-03-10"]
+        """A request for another is answered with HTTP 410."""
         self.broken = set()
         """Numbers of issues, and logins, whose part of a GraphQL answer is an error."""
         self.most_nodes = None
-        """A query that may return more than this times out."""
+        """A query that may return more than this ends in `overload`."""
+        self.overload = Refusal(200, WENT_WRONG)
+        """GitHub also has a 502 for that, and a `CutOff`."""
         self.answers = None
         """A dict to keep GraphQL's answers in, by query, while the world does not change."""
         self.intercept = lambda path: None
-        """Called before each answer. It may change the world, or raise a `Refusal`."""
+        """Called before each answer. It may change the world, or raise `Refusal` or `CutOff`."""
 
     def handle_error(self, *_):
         pass  # clients are killed mid-request
@@ -86,10 +97,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._serve("graphql", self._graphql)
 
     def _serve(self, resource, answer):
-        server, self._cost = self.server, 1
+        server, self._cost, cut = self.server, 1, None
         try:
             if self.headers.get("Authorization", "").split()[-1:] != [TOKEN]:
                 raise Refusal(401, "Bad credentials")
+            if self.headers.get("X-GitHub-Api-Version") not in (None, *server.api_versions):
+                raise Refusal(410, "Gone")
             server.intercept(self.path)
             if server.used[resource] >= server.quota[resource]:
                 raise Refusal(403 if resource == "core" else 200, "API rate limit exceeded")
@@ -97,7 +110,10 @@ class _Handler(BaseHTTPRequestHandler):
         except Refusal as refusal:
             status, body, headers = refusal.status, {"message": refusal.message}, refusal.headers
             if status == 200:
-                body = {"errors": [body | {"type": "RATE_LIMITED"}]}
+                kind = {"type": "RATE_LIMITED"} if "rate limit" in refusal.message else {}
+                body = {"errors": [body | kind]}
+        except CutOff as error:
+            status, body, headers, cut = 200, {"data": {"a0": {"title": "never sent"}}}, {}, error
         except Exception as error:
             server.faults.append(f"{self.path}: {error!r}")
             status, body, headers = 400, {"message": repr(error)}, {}
@@ -108,7 +124,11 @@ class _Handler(BaseHTTPRequestHandler):
                 status, content, self._cost = 304, b"", 0
         server.used[resource] += self._cost
         server.requests.append(Request(self.path.removeprefix(server.prefix), status))
-        self._send(status, headers | self._limits(resource), content)
+        length = len(content)
+        if cut:
+            content, self.close_connection = content[: length // 2], cut.hang_up
+            length = length if cut.hang_up else len(content)
+        self._send(status, headers | self._limits(resource) | {"Content-Length": length}, content)
 
     def _limits(self, resource):
         server = self.server
@@ -123,7 +143,6 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, headers, content):
         self.send_response(status)
         self.send_header("Content-Type", "application/json; charset=utf-8")
-        self.send_header("Content-Length", str(len(content)))
         for name, value in headers.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
@@ -177,7 +196,7 @@ class _Handler(BaseHTTPRequestHandler):
             raise ValueError(faults)
         nodes, self._cost = contract.size_of(document)
         if server.most_nodes and nodes > server.most_nodes:
-            raise Refusal(502, "We couldn't respond to your request in time.")
+            raise server.overload
         result = graphql.execute_sync(contract.schema(), document, Root(server))
         errors = [
             {"type": (one.extensions or {}).get("type"), "message": one.message, "path": one.path}

@@ -1,12 +1,14 @@
 """REST's objects, with all the fields that GitHub's description requires of them."""
 
+from zlib import crc32
+
 _URL = "https://api.github.invalid"
 _TIME = "2012-01-01T00:00:00Z"
 _OF_USER = """avatar events followers following gists html organizations received_events repos
 starred subscriptions"""
 _OF_REPO = """archive assignees blobs branches clone collaborators comments commits compare contents
 contributors deployments downloads events forks git git_commits git_refs git_tags hooks html
-issue_comment issue_events issues keys labels languages merges milestones mirror notifications pulls
+issue_comment issue_events issues keys labels languages merges milestones notifications pulls
 releases ssh stargazers statuses subscribers subscription svn tags teams trees"""
 
 
@@ -35,7 +37,7 @@ def repository(repo, base=_URL):
         **dict.fromkeys(counts.split(), 0),
         **dict.fromkeys(["stargazers_count", "watchers", "watchers_count"], repo.stars),
         **dict.fromkeys(["created_at", "updated_at", "pushed_at"], _TIME),
-        **dict.fromkeys(["description", "homepage", "license"]),
+        **dict.fromkeys(["description", "homepage", "license", "mirror_url"]),
         "url": f"{base}/repos/{repo.full_name}",
         "id": repo.id,
         "name": repo.name,
@@ -81,9 +83,40 @@ def release(stored):
 
 
 def event(stored):
-    """Real events stay as they are."""
-    actor = {"gravatar_id": "", "url": _URL, "avatar_url": _URL} | stored["actor"]
-    return stored | {"actor": actor, "repo": {"url": _URL} | stored["repo"]}
+    """Real events stay as they are. An actor has no `type`, and `repo` can be empty."""
+    blank = {"gravatar_id": "", "url": _URL, "avatar_url": _URL}
+    actor = blank | {"display_login": stored["actor"]["login"].removesuffix("[bot]")}
+    actor |= {name: value for name, value in stored["actor"].items() if name != "type"}
+    return stored | {"actor": actor, "repo": stored["repo"] and {"url": _URL} | stored["repo"]}
+
+
+def forkee(repo):
+    left_out = ("network_count", "subscribers_count")
+    return {name: value for name, value in repository(repo).items() if name not in left_out}
+
+
+def label(stored):
+    blank = {"node_id": "N", "url": _URL, "description": None, "color": "0", "default": False}
+    return blank | {"id": crc32(stored["name"].encode())} | stored
+
+
+def issue(item, is_pull):
+    """As an event tells it, in a comment on a pull request too."""
+    told = ("id", "url", "number", "title", "body", "state", "created_at", "updated_at")
+    pull = {"pull_request": {"url": item["url"], "merged_at": item.get("merged_at")}}
+    return {
+        **{name: item[name] for name in told},
+        **(pull | {"draft": item["draft"]} if is_pull else {}),
+        "user": account(item["user"]),
+        "labels": list(map(label, item["labels"])),
+        "closed_at": item.get("closed_at"),
+    }
+
+
+def thin_pull(repo, item):
+    """All that an event tells of a pull request."""
+    branch = {"ref": "main", "sha": "0", "repo": {"id": repo.id, "url": _URL, "name": repo.name}}
+    return {name: item[name] for name in ("url", "id", "number")} | {"head": branch, "base": branch}
 
 
 def pull(repo, item):
@@ -93,14 +126,6 @@ def pull(repo, item):
     owner = account(repo.owner.brief)
     branch = {"label": "main", "ref": "main", "sha": "0", "user": owner}
     branch["repo"] = repository(repo) | {"has_downloads": False}
-    label = {
-        "id": 1,
-        "node_id": "N",
-        "url": _URL,
-        "description": None,
-        "color": "0",
-        "default": False,
-    }
     return {
         **_links("html diff patch issue commits review_comments review_comment comments statuses"),
         **dict.fromkeys(counts.split(), 0),
@@ -112,7 +137,7 @@ def pull(repo, item):
         "mergeable_state": "unknown",
         "merged": bool(item.get("merged_at")),
         "user": account(item["user"]),
-        "labels": [label | one for one in item["labels"]],
+        "labels": list(map(label, item["labels"])),
         "head": branch,
         "base": branch,
     }

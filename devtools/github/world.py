@@ -8,6 +8,8 @@ from itertools import count
 
 _LONG_AGO = "2012-01-01T00:00:00Z"
 ids = count(5_000_000_000)
+REF_EVENTS = ("PushEvent", "CreateEvent", "DeleteEvent")
+"""Their ids run in a sequence of their own, which is ahead of the other events'."""
 
 
 @dataclass
@@ -17,6 +19,7 @@ class User:
     type: str = "User"
     location: str | None = None
     created_at: str = _LONG_AGO
+    forbidden: bool = False
 
     @property
     def brief(self):
@@ -32,11 +35,16 @@ class Repo:
     blocked: bool = False
     fork: bool = False
     language: str | None = None
+    forbidden: bool = False
+    """To the token, as by an organisation's list of allowed addresses."""
     stars: int = 0
     items: dict = field(default_factory=dict)
     events: list = field(default_factory=list)
-    """Oldest first, as are `releases`."""
+    """In the order in which they reached the feed. `Activity` makes them as GitHub does."""
+    hidden: set = field(default_factory=set)
+    """Ids of events, such as spam, that take up room in the feed and are not shown."""
     releases: list = field(default_factory=list)
+    """Oldest first."""
     commits: dict = field(default_factory=dict)
     """By sha: its parent, message and author."""
     main: str | None = None
@@ -105,7 +113,9 @@ class World:
 
     def user(self, login, **fields):
         if login.lower() not in self.users:
-            self.users[login.lower()] = User(login, **{"id": next(ids)} | fields)
+            is_bot = login == "Copilot" or login.endswith("[bot]")
+            defaults = {"id": next(ids), "type": "Bot" if is_bot else "User"}
+            self.users[login.lower()] = User(login, **defaults | fields)
         return self.users[login.lower()]
 
     def repo(self, full_name, **fields):

@@ -1,5 +1,6 @@
 """Small steps that the tests of enrichment share."""
 
+import gzip
 import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +17,12 @@ TODAY = datetime(2026, 3, 1, tzinfo=UTC)
 """An hour in which pushes list no commits."""
 NOTHING = "0" * 40
 SECP = "issue-history/secp256k1-1200-1499.jsonl.gz"
+
+
+def real_events(samples):
+    """Those that were recorded from feeds in 2026."""
+    with gzip.open(samples / "api-events/2026-user-feeds.jsonl.gz") as lines:
+        return list(map(json.loads, lines))
 
 
 def settings(**values):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ghtide
+from devtools.github.rest import Refusal
 from ghtide.pipeline.enrich.jobs import enrich_history
 from tests.enrich.steps import (
     SECP,
@@ -170,7 +171,7 @@ def test_an_error_in_one_item_fails_that_item_alone(github):
 
 def test_a_query_that_times_out_is_halved(github):
     repo = busy_repo(github.world)
-    github.most_nodes = 2500
+    github.most_nodes, github.overload = 2500, Refusal(502, "We couldn't respond in time.")
     fetch()
     assert 502 in [request.status for request in github.requests]
     assert history() == as_dumped(repo)
