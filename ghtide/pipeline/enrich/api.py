@@ -19,18 +19,23 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def missing_for_polling(wanted: Filter) -> list[str]:
+    """What the user has yet to give for GitHub's feeds to be polled: a token, a watch-list."""
+    missing = [] if has_token() else [TOKEN_VARIABLE]
+    return missing if wanted.repos else [*missing, "a watch-list"]
+
+
 def can_poll(settings: Settings, wanted: Filter) -> bool:
     """For a run that follows live hours. It warns if that run has only the archive to go by."""
     if settings.no_polling:
         return False
-    lacking = [] if has_token() else [TOKEN_VARIABLE]
-    lacking += [] if wanted.repos else ["a watch-list"]
-    if lacking:
+    missing = missing_for_polling(wanted)
+    if missing:
         log.warning(
             "the archive now misses most events; with %s, GitHub's API is polled for them too",
-            " and ".join(lacking),
+            " and ".join(missing),
         )
-    return not lacking
+    return not missing
 
 
 @contextmanager
