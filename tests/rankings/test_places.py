@@ -41,7 +41,8 @@ CITIES = {
         "Berlin, DE",
         "Europe/Berlin",
         "Berlin / USA",
-        "Berlin → London",
+        "Berlin ↔ London",
+        "Berlin <-> London",
         "Berlin & Paris",
     ],
     "Tokyo, Japan": ["東京都渋谷区", "Shibuya, Tokyo"],
@@ -100,6 +101,69 @@ def test_places_as_people_write_them(label, texts):
     assert {text: getattr(read(text), "label", None) for text in texts} == dict.fromkeys(
         texts, label
     )
+
+
+@pytest.mark.parametrize(
+    ("country", "texts"),
+    {
+        "US": "Paris, OH|Moscow, OH|paris, oh|Paris Ohio|Paris OH USA|OH, Paris|Paris, IN|NYC, CA"
+        "|Moscow, Clermont County, Ohio|Paris, OH 44669|Chicago, IN|Cardiff-by-the-Sea CA",
+        "DE": "London, Germany|Madrid, Bavaria|Germany, Moscow",
+        "CA": "Paris, Yukon|Tokyo, BC",
+        "AU": "Moscow, NSW",
+        "GB": "Moscow, Scotland",
+    }.items(),
+    ids=lambda value: value[:2],
+)
+def test_a_stated_region_or_country_wins_although_it_has_no_such_town(country, texts):
+    found = {text: read(text) for text in texts.split("|")}
+    assert found == dict.fromkeys(found, Place(country))
+
+
+def test_no_capital_outweighs_the_state_that_is_stated():
+    states = ["OH", "Ohio", "VT", "Nevada", "WY", "ND", "Texas", "AK"]
+    towns = ["Paris", "Moscow", "Tokyo", "London", "Berlin", "Cairo", "Lima", "Delhi", "Athens"]
+    places = {(town, state): read(f"{town}, {state}") for town in towns for state in states}
+    assert {text: place for text, place in places.items() if place.country_code != "US"} == {}
+
+
+def test_what_only_looks_like_another_area_leaves_the_city_alone():
+    cities = {
+        "London SE1": "London",
+        "1012 AB Amsterdam": "Amsterdam",
+        "London IT consultant": "London",
+        "London, Singapore": "London",
+        "Berlin, University of Washington": "Berlin",
+        "Buenos Aires, BA": "Buenos Aires",
+        "Cape Town, SA": "Cape Town",
+        "Galway, Co Mayo": "Galway",
+        "Hong Kong, China": "Hong Kong",
+        "Hyderabad, Andhra Pradesh": "Hyderabad",
+        "Zurich, ETH": "Zürich",
+    }
+    assert {text: read(text).city for text in cities} == cities
+
+
+def test_the_present_place_wins_over_a_former_one():
+    texts = [
+        "Ex-Moscow, now Berlin",
+        "Ex-Moscow, Russia, Berlin",
+        "Ex-Google, Berlin",
+        "Moscow (formerly), Berlin",
+        "formerly Paris, OH; Berlin",
+        "Berlin (ex-Moscow)",
+        "Moscow -> Kyiv → Berlin",
+        "Moved from Moscow to Berlin",
+        "Born in Kyiv, based in Berlin, Germany",
+        "Brazil, living in Berlin",
+        "Berlin for now, Moscow later",
+        "Berlin, currently remote",
+        "From Berlin, Germany",
+    ]
+    assert {text: read(text) for text in texts} == dict.fromkeys(
+        texts, Place("DE", "Berlin", "Berlin")
+    )
+    assert (read("Ex-Moscow, Russia"), read("Ex-Moscow, Germany")) == (None, Place("DE"))
 
 
 def test_what_is_no_place_gets_none():

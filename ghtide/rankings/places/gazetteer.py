@@ -3,7 +3,6 @@
 import logging
 import mmap
 import os
-import tempfile
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ import msgspec
 
 from ghtide.digests import digest
 from ghtide.rankings.places.place import Meaning
+from ghtide.scratch import draft_of
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,5 @@ def _save(packed: bytes, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     for earlier in sorted(path.parent.glob("gazetteer-*"), key=os.path.getmtime)[:-2]:
         earlier.unlink(missing_ok=True)  # two stay, for other installations of ghtide
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix="gazetteer-", delete=False) as file:
-        file.write(packed)
-    os.replace(file.name, path)
+    with draft_of(path) as draft:
+        draft.write_bytes(packed)

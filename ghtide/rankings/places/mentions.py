@@ -11,11 +11,10 @@ from ghtide.rankings.places.gazetteer import Entry
 from ghtide.rankings.places.place import Meaning, countries
 from ghtide.rankings.places.text import shortenings, with_initials_joined, words
 
-LONGEST = 255
-"""GitHub's own limit for a location. What lies beyond is not read."""
-
 _NOT_PLACES = re.compile(r"(?:https?://|www\.)\S+|\S+@\S+\.\w+|(?<!\S)[~$]?/(?:\w+/)*\w+|\\\w+")
 """Links and paths such as `/dev/null` hold words that would pass for names and codes."""
+_POSTCODES = re.compile(r"\b[A-Z]{1,2}\d[A-Z\d]?\b(?: \d[A-Z]{2}\b)?|\b\d{4} ?[A-Z]{2}\b")
+"""British and Dutch ones, whose letters would pass for codes: `London SE1` is not in Sweden."""
 _ITEMS = re.compile(r"[/|;+\u2190-\u21ff\u2708\u2794-\u27bf]|[-=]+>")
 _PARTS = re.compile(r"[,\u00b7\u2022\u3001\uff0c]| [-\u2013\u2014] ")
 _CAPITALS = re.compile(r"(?<![^\W\d])[A-Z]{2,3}(?![^\W\d])")
@@ -35,9 +34,15 @@ class Name(msgspec.Struct, gc=False):
     in_capitals: bool = False
     is_alone: bool = True
     """Whether the rest of its part is only words like `greater` and `area`."""
+    is_among_names: bool = True
+    """Whether the rest of its part is only such words and other names, as in `Paris OH USA`."""
     is_last: bool = True
     opens_item: bool = False
     """Whether `and` or the like comes before it."""
+
+    @property
+    def likeliest(self) -> Meaning:
+        return max(self.meanings, key=lambda one: one.weight)
 
 
 Mention = tuple[int, Name]
@@ -46,13 +51,13 @@ Mention = tuple[int, Name]
 
 def mentions(location: str) -> list[Mention]:
     found, item = [], 0
-    for text in _ITEMS.split(_NOT_PLACES.sub(" ", location[:LONGEST])):
+    for text in _ITEMS.split(_POSTCODES.sub(" ", _NOT_PLACES.sub(" ", location))):
         for part in _PARTS.split(text):
             for name in _names(part.strip()):
                 item += name.opens_item
                 found.append((item, name))
         item += 1
-    for flag in () if location.isascii() else _FLAG.findall(location[:LONGEST]):
+    for flag in () if location.isascii() else _FLAG.findall(location):
         # Both alphabets, that of countries' flags and that of England's, start at these points.
         first = 0x1F1E6 if len(flag) == 2 else 0xE0061
         code = "".join(chr(ord(letter) - first + ord("A")) for letter in flag[-2:])
@@ -63,7 +68,7 @@ def mentions(location: str) -> list[Mention]:
 
 def misspelt(location: str, shortest: int) -> Iterator[Meaning]:
     """Well-known places that are one slip away from the location's first one or two words."""
-    part = words(_PARTS.split(location[:LONGEST])[0])
+    part = words(_PARTS.split(location)[0])
     for start in (part[:1], part[:2]) if len(part) <= 3 else ():
         entry, squeezed = look_up(" ".join(start)), "".join(start)
         if shortest <= len(squeezed) <= 20 and not entry.meanings and _is_rare(entry, start[-1]):
@@ -80,19 +85,30 @@ def _names(part: str) -> list[Name]:
     spans = list(_spans(words(part)))
     capitals = {word.lower() for word in _CAPITALS.findall(with_initials_joined(part))}
     others = sum(entry.use in ("name", "common") for _, entry in spans)
+    plain_words = {text for text, entry in spans if _is_plain_word(entry) and text not in capitals}
     names, after_and = [], False
     for at, (text, entry) in enumerate(spans, 1):
         is_last = at == len(spans)
         if text in _AND and not is_last and text not in capitals:
             after_and = True
         elif entry.meanings:
-            is_alone = others <= (entry.use != "filler")
-            common = entry.use != "name"
-            names.append(
-                Name(text, entry.meanings, common, text in capitals, is_alone, is_last, after_and)
+            name = Name(
+                text,
+                entry.meanings,
+                is_common=entry.use != "name",
+                in_capitals=text in capitals,
+                is_alone=others <= (entry.use != "filler"),
+                is_among_names=plain_words <= {text},
+                is_last=is_last,
+                opens_item=after_and,
             )
+            names.append(name)
             after_and = False
     return names
+
+
+def _is_plain_word(entry: Entry) -> bool:
+    return entry.use == "common" or (entry.use == "name" and not entry.meanings)
 
 
 def _spans(all_words: list[str]) -> Iterator[tuple[str, Entry]]:

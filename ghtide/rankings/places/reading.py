@@ -4,12 +4,18 @@ from math import cos, hypot, radians
 
 import msgspec
 
+from ghtide.rankings.places.knowledge import is_also_in
 from ghtide.rankings.places.mentions import Mention, Name, mentions, misspelt
+from ghtide.rankings.places.moves import present_texts
 from ghtide.rankings.places.place import Meaning, Place
 
+_LONGEST = 255
+"""GitHub's own limit for a location. What lies beyond is not read."""
 _DEPTH = {"country": 0, "region": 1, "city": 2}
 _CONFIDENT = 4.8
 """A reading of this score, that of a town of some 15,000, is not passed over for a later one."""
+_STATED = 4.5
+"""From this weight, a name beside a town is surely the region or country that it spells."""
 _METROPOLIS = 500_000
 _DISTRICT_KM = 15
 
@@ -24,7 +30,12 @@ class _Reading(msgspec.Struct, gc=False):
 
 
 def read(location: str) -> Place | None:
-    """Of a list of places, the first."""
+    """Finds the place where a location says that someone is now. Of a list, that is the first."""
+    texts = present_texts(location[:_LONGEST], _first_place)
+    return next(filter(None, map(_first_place, texts)), None)
+
+
+def _first_place(location: str) -> Place | None:
     found = mentions(location)
     readings = [best for at in range(len(found)) if (best := _best_reading(found, at))]
     meaning = _chosen(readings, found) if readings else None
@@ -37,14 +48,77 @@ def read(location: str) -> Place | None:
 
 
 def _best_reading(found: list[Mention], position: int) -> _Reading | None:
-    name, best = found[position][1], None
+    """A town that the gazetteer lacks in its stated region or country is read as that area."""
+    name = found[position][1]
+    fitting, overruled = [], []
     for meaning in name.meanings:
         support, witnesses = _support(meaning, found, position) if len(found) > 1 else (0, [])
-        if _is_credible(name, meaning, support):
-            score = meaning.weight + support
-            if best is None or score > best.score:
-                best = _Reading(score, meaning, position, witnesses)
-    return best
+        if not _is_credible(name, meaning, support):
+            continue
+        score = meaning.weight + support
+        against = _stated_against(meaning, found, position) if len(found) > 1 else None
+        if against is None:
+            fitting.append(_Reading(score, meaning, position, witnesses))
+        else:
+            area = _area_for(name, found[against][1])
+            overruled.append(_Reading(score, area, position, [against]))
+    return max(fitting or overruled, key=lambda one: one.score, default=None)
+
+
+def _stated_against(meaning: Meaning, found: list[Mention], position: int) -> int | None:
+    """The position of a region or country that is stated for a place, and does not hold it."""
+    item, subject = found[position]
+    # Paris is a department too, but who writes `Paris, OH` means neither.
+    depth = max(_DEPTH[meaning.level], _DEPTH[subject.likeliest.level])
+    following = [at for at in range(position + 1, len(found)) if found[at][0] == item]
+    # Some write the widest area first.
+    leading = [at for at in range(position) if found[at][0] == item and found[at][1].is_alone]
+    for others in (following, leading[::-1] if depth == _DEPTH["city"] else []):
+        towns: list[Meaning] = []
+        for at in others:
+            name = found[at][1]
+            if any(_holds(area, meaning) for area in name.meanings) or _abbreviates(name, meaning):
+                return None
+            if _DEPTH[name.likeliest.level] >= depth or not _is_surely_an_area(name):
+                towns += [one for one in name.meanings if one.city and one.weight >= _CONFIDENT]
+            elif any(_holds(area, town) for area in name.meanings for town in towns):
+                break  # the area is that of another town in a list
+            else:
+                return at
+    return None
+
+
+def _is_surely_an_area(name: Name) -> bool:
+    area = name.likeliest
+    if area.weight < _STATED:
+        return False
+    if not area.is_code or len(name.text) > 2:
+        return name.is_among_names and _is_credible(name, area, 0)
+    if name.in_capitals:
+        return name.is_among_names or name.is_last
+    # `paris, oh` ends in a code, and `Berlin in` does not.
+    return name.is_among_names and name.is_last and (area.level == "region" or not name.is_common)
+
+
+def _abbreviates(name: Name, city: Meaning) -> bool:
+    """`Buenos Aires, BA` is not in Bahia, nor `Cape Town, SA` in South Australia."""
+    if len(name.text) != 2 or not city.city:
+        return False
+    own_names = [city.place().country, city.city if city.population >= _METROPOLIS else ""]
+    return any(name.text == "".join(word[0] for word in one.lower().split()) for one in own_names)
+
+
+def _holds(area: Meaning, place: Meaning) -> bool:
+    if _DEPTH[area.level] >= _DEPTH[place.level]:
+        return False
+    return (area.country == place.country and _worth(place, area) > 0) or is_also_in(place, area)
+
+
+def _area_for(town: Name, stated: Name) -> Meaning:
+    """`Paris, IN` is in Indiana and not in India, since only the one country has towns so named."""
+    with_namesakes = {one.country for one in town.meanings}
+    areas = [one for one in stated.meanings if not one.city and one.weight > 0]
+    return max(areas, key=lambda one: (one.country in with_namesakes, one.weight))
 
 
 def _is_credible(name: Name, meaning: Meaning, support: float) -> bool:
@@ -77,24 +151,18 @@ def _is_only_a_word(name: Name) -> bool:
 
 
 def _support(meaning: Meaning, found: list[Mention], position: int) -> tuple[float, list[int]]:
-    """What the other names add to a meaning. One that follows it and disagrees takes away."""
-    item, penalty = found[position][0], 0
-    later = range(position + 1, len(found))
-    following = next((at for at in later if not _is_only_a_word(found[at][1])), None)
+    """What the other names add to a meaning, and which of them are areas that hold it."""
+    item = found[position][0]
     best: dict[str, tuple[float, int]] = {}
     for at, (other_item, name) in enumerate(found):
-        agrees = at == position
-        for other in () if agrees else name.meanings:
+        for other in () if at == position else name.meanings:
             gain = _worth(meaning, other) if other.country == meaning.country else 0
             if gain and (not other.is_code or _is_code_of(name, other, at - position)):
-                agrees = True
                 if other_item != item:  # between slashes may be an address, or else a list
                     gain *= 0.7 if other.level == "region" else 0.45
                 best[other.level] = max((gain, at), best.get(other.level, (0, 0)))
-        if not agrees and (at, other_item) == (following, item) and _contradicts(name, meaning):
-            penalty = 4
     witnesses = [at for level, (_, at) in best.items() if level != "city"]
-    return sum(gain for gain, _ in best.values()) - penalty, witnesses
+    return sum(gain for gain, _ in best.values()), witnesses
 
 
 def _worth(meaning: Meaning, other: Meaning) -> float:
@@ -115,16 +183,6 @@ def _is_code_of(name: Name, code: Meaning, distance: int) -> bool:
     if _is_only_a_word(name) and not (name.is_last and distance > 0):
         return False
     return distance in (-1, 1) or code.weight > 0
-
-
-def _contradicts(name: Name, meaning: Meaning) -> bool:
-    likeliest = max(name.meanings, key=lambda one: one.weight)
-    return (
-        _DEPTH[likeliest.level] < _DEPTH[meaning.level]
-        and meaning.population < _METROPOLIS
-        and likeliest.weight >= _CONFIDENT
-        and _is_credible(name, likeliest, 0)
-    )
 
 
 def _chosen(readings: list[_Reading], found: list[Mention]) -> Meaning:
