@@ -6,7 +6,8 @@ from datetime import timedelta
 from benchmarks.hours import WORK
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, hours_between, now
-from ghtide.sources.hours import FIRST_HOUR, fewest_events, usual_bytes
+from ghtide.sources.hours import FIRST_HOUR, usual_bytes
+from ghtide.sources.thin import fewest_events
 from ghtide.sources.units import site_units
 from ghtide.stores.lake.compaction import compact
 from ghtide.stores.lake.files import DataFile, month_of
@@ -45,7 +46,7 @@ def build(count):
 
 
 def _load(unit, files, batch):
-    seen, month, parts = 5 * fewest_events(unit.hour), month_of(unit.hour), []
+    seen, month, parts = 5 * fewest_events(unit.hour.year), month_of(unit.hour), []
     for number in range(files):
         path = f"kind=events/month={month}/{os.urandom(6).hex()}-{os.urandom(6).hex()}.parquet"
         time = unit.hour + timedelta(minutes=number)

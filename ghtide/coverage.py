@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, NO_MESSAGES_FROM, floor_hour, hours_between, iso, now
-from ghtide.sources.hours import FIRST_HOUR, fewest_events
-from ghtide.sources.units import MIRROR
+from ghtide.sources.hours import FIRST_HOUR
+from ghtide.sources.thin import EVERY_TYPE, LOSSY_FROM, NEIGHBOURS, thin_types, types_judging
 from ghtide.stores.ledger import Ledger, Receipt, State
 from ghtide.wording import counted, some
 
@@ -24,12 +24,11 @@ NO_MESSAGES = (
 )
 _THIN_ADVICE = (
     "counts from there are lower bounds; 'ghtide enrich' fills in a watch-list from GitHub's API, "
-    f"and a third party's mirror (--source {MIRROR}) has more from 2026-09-06"
+    "and a third party's mirror (--source mirror) has more from 2026-09-06"
 )
+_LOSSY = "from 2025-05-23 on, when the archives began to miss events"
 Span = tuple[datetime, datetime]
 _SECOND = timedelta(seconds=1)
-_NEIGHBOURS = 3  # hours on each side
-_FAR_BELOW = 4  # times; within three hours, the daily rhythm changes counts by less than two
 _BEST_FIRST: tuple[State, ...] = ("done", "failed", "missing")
 
 
@@ -42,6 +41,7 @@ class Row(msgspec.Struct, gc=False):
     kept: int
     bad: int
     thin: bool
+    """For any type. If not for all, `reason` names them."""
     unit: str
     reason: str | None
 
@@ -53,6 +53,9 @@ class Coverage(msgspec.Struct):
     missing: list[datetime] = []
     failed: list[datetime] = []
     thin: list[datetime] = []
+    """For a type that the answer needs."""
+    lossy: list[datetime] = []
+    """Those that are not thin, but from a time when no hour is complete."""
     narrower: list[datetime] = []
     dropped: list[datetime] = []
     partial_files: list[str] = []
@@ -66,6 +69,7 @@ class Coverage(msgspec.Struct):
             (self.narrower, "read with a narrower filter", ""),
             (self.dropped, "emptied or cut by retention", ""),
             (self.thin, "thin, with far fewer events than usual", f": {_THIN_ADVICE}"),
+            (self.lossy, _LOSSY, ": counts from there are lower bounds"),
         )
         warnings = [
             f"{counted(len(hours), 'hour')} {gap} ({_between(hours)}){advice}"
@@ -84,10 +88,13 @@ def rows(receipts: Iterable[Receipt]) -> list[Row]:
         if receipt.role != "cursor":
             readings[receipt.hour or (receipt.source, receipt.unit)].append(receipt)
     hours = sorted(key for key in readings if isinstance(key, datetime))
+    thin = _thin(receipt for hour in hours for receipt in readings[hour])
     hourly = [_merge(readings.pop(hour)) for hour in hours]
-    _mark_thin(
-        [(hour, row) for hour, row in zip(hours, hourly, strict=True) if row.state == "done"]
-    )
+    for hour, row in zip(hours, hourly, strict=True):
+        if row.state == "done" and hour in thin:
+            row.thin = True
+            if thin[hour] != EVERY_TYPE:
+                row.reason = f"thin for {', '.join(sorted(thin[hour]))}"
     return sorted(
         [*hourly, *map(_merge, readings.values())], key=lambda row: row.hour or FIRST_HOUR
     )
@@ -113,55 +120,63 @@ def _best(readings: list[Receipt]) -> Receipt:
     return min(latest.values(), key=lambda receipt: _BEST_FIRST.index(receipt.state))
 
 
-def _mark_thin(done: list[tuple[datetime, Row]]) -> None:
-    """An hour is thin below its year's floor, or far below the median of its neighbours."""
-    counts = [row.seen for _, row in done]
-    for index, (hour, row) in enumerate(done):
-        row.thin = row.seen < fewest_events(hour)
-        around = slice(max(index - _NEIGHBOURS, 0), index + _NEIGHBOURS + 1)
-        if row.seen * _FAR_BELOW < max(counts[around]):
-            near = [r.seen for at, r in done[around] if 0 < abs(at - hour) / HOUR <= _NEIGHBOURS]
-            row.thin |= bool(near) and row.seen * _FAR_BELOW < sorted(near)[len(near) // 2]
+def _thin(receipts: Iterable[Receipt]) -> dict[datetime, frozenset[str]]:
+    """The types that each hour is thin for, judged by the fullest copy that was read whole."""
+    fullest: dict[datetime, Receipt] = {}
+    for receipt in receipts:
+        hour = receipt.hour
+        if hour and receipt.state == "done" and receipt.seen >= fullest.get(hour, receipt).seen:
+            fullest[hour] = receipt
+    return thin_types(fullest)
+
+
+def _thin_for(wanted: Filter, receipts: Iterable[Receipt]) -> set[datetime]:
+    needed = types_judging(wanted)
+    return {hour for hour, types in _thin(receipts).items() if not needed.isdisjoint(types)}
 
 
 def coverage(ledger: Ledger, wanted: Filter, retained_from: datetime | None = None) -> Coverage:
     """The gaps within the filter's range. An open end stops at the ledger's last hour there."""
-    by_hour = [receipt for receipt in ledger.receipts if receipt.hour]
-    known = {row.hour: row for row in rows(by_hour) if row.hour}
+    known: dict[datetime, list[Receipt]] = defaultdict(list)
+    for receipt in ledger.receipts:
+        if receipt.hour:
+            known[receipt.hour].append(receipt)
     start = wanted.start or min(known, default=None)
     end = wanted.end or (max(known) + HOUR if known else None)
     gaps = Coverage(partial_files=_partial_files(ledger, wanted))
     if start is None or end is None:
         return gaps
-    enough = ledger.including(wanted.at_any_time())
-    covered = {r.hour for r in by_hour if r.state == "done" and r.filter in enough}
+    kept_all = ledger.kept_all(wanted.at_any_time())
+    # A fuller copy of an hour is no help if it was read with a narrower filter.
+    usable = [r for r in ledger.receipts if r.state == "done" and kept_all(r)]
+    covered, thin = {receipt.hour for receipt in usable}, _thin_for(wanted, usable)
     for hour in hours_between(start, min(end, now())):
-        if (row := known.get(hour)) is None:
+        if hour not in known:
             gaps.unread.append(hour)
         elif retained_from and hour <= retained_from:
             gaps.dropped.append(hour)
         elif hour not in covered:
             by_state = {"missing": gaps.missing, "failed": gaps.failed, "done": gaps.narrower}
-            by_state[row.state].append(hour)
-        elif row.thin:
+            by_state[_best(known[hour]).state].append(hour)
+        elif hour in thin:
             gaps.thin.append(hour)
+        elif hour >= LOSSY_FROM:
+            gaps.lossy.append(hour)
     return gaps
 
 
 def _partial_files(ledger: Ledger, wanted: Filter) -> list[str]:
     files = [receipt for receipt in ledger.receipts if receipt.span and receipt.role == "unit"]
-    enough = ledger.including(wanted)
-    whole = {(r.source, r.unit) for r in files if r.state == "done" and r.filter in enough}
+    kept_all = ledger.kept_all(wanted)
+    whole = {(r.source, r.unit) for r in files if r.state == "done" and kept_all(r)}
     return sorted({r.unit for r in files if (r.source, r.unit) not in whole})
 
 
 def spans_read(ledger: Ledger, wanted: Filter, type: str) -> list[Span]:
     """The times in the filter's range for which a source was asked for its events of this type."""
-    enough = ledger.including(replace(wanted, types=frozenset([type])))
+    kept_all = ledger.kept_all(replace(wanted, types=frozenset([type])))
     asked = (
-        r
-        for r in ledger.receipts
-        if r.role != "cursor" and r.state != "failed" and r.filter in enough
+        r for r in ledger.receipts if r.role != "cursor" and r.state != "failed" and kept_all(r)
     )
     spans = {
         (r.hour, r.hour + HOUR) if r.hour else r.span and (r.span[0], r.span[1] + _SECOND)
@@ -233,10 +248,11 @@ def report_gaps(
     touched = {receipt.hour for receipt in new if receipt.hour}
     gaps = Coverage()
     if touched:
-        first, last = min(touched) - _NEIGHBOURS * HOUR, max(touched) + _NEIGHBOURS * HOUR
-        for row in rows(r for r in (*before.receipts, *new) if r.hour and first <= r.hour <= last):
-            if row.hour in touched and (row.thin or row.state == "missing"):
-                (gaps.thin if row.thin else gaps.missing).append(row.hour)
+        first, last = min(touched) - NEIGHBOURS * HOUR, max(touched) + NEIGHBOURS * HOUR
+        near = [r for r in (*before.receipts, *new) if r.hour and first <= r.hour <= last]
+        gaps.thin = sorted(touched & _thin_for(wanted, near))
+        missing = {row.hour for row in rows(near) if row.state == "missing"}
+        gaps.missing = sorted(hour for hour in touched if hour in missing)
     for warning in gaps.warnings():
         log.warning("%s", warning)
     if (

@@ -59,9 +59,9 @@ def _needed(snapshot: Snapshot, start: datetime | None) -> list[Receipt]:
     settled = {
         (one.source, one.unit) for one in receipts if one.state == "done" and one.read_at < since
     }
-    positions = set(last.values())
+    positions = set(map(id, last.values()))
     return [
         one
         for one in receipts
-        if (one in positions if one.role == "cursor" else (one.source, one.unit) not in settled)
+        if (id(one) in positions if one.role == "cursor" else (one.source, one.unit) not in settled)
     ]

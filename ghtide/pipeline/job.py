@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ghtide.events.filter import Filter
 from ghtide.sources.archive import Reading
 from ghtide.sources.sieve import Sieve
+from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit
 from ghtide.stores.lake.files import Folder
 from ghtide.stores.lake.load import Load
@@ -59,6 +60,14 @@ def make_load(
 ) -> Load:
     """Completes the receipt with what the sieve counted."""
     kept = sum(part.events.rows for part in parts)
-    receipt = replace(receipt, span=sieve.span, seen=sieve.seen, kept=kept, bad=sieve.bad)
+    receipt = replace(
+        receipt,
+        span=sieve.span,
+        seen=sieve.seen,
+        types=counted_types(sieve.types) if receipt.hour and sieve.seen else None,
+        private=sieve.private,
+        kept=kept,
+        bad=sieve.bad,
+    )
     bad = [BadRecord(receipt.source, receipt.unit, one.reason, one.text) for one in sieve.set_aside]
     return Load(receipt, wanted, batch, parts, bad, sieve.names)

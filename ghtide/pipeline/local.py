@@ -44,12 +44,14 @@ class Report(msgspec.Struct):
     failures: list[Receipt] = []
     """Those for which a rerun may help."""
 
-    def total(self, count: Literal["seen", "kept", "added", "bad"]) -> int:
+    def total(self, count: Literal["seen", "kept", "added", "bad", "private"]) -> int:
         return sum(getattr(one, count) for one in self.receipts if one.role != "summary")
 
     def describe(self) -> str:
         seen, kept, added = self.total("seen"), self.total("kept"), self.total("added")
         text = f"{counted(seen, 'event')} seen, {kept:,} kept, {added:,} new"
+        if private := self.total("private"):
+            text += f", {counted(private, 'private event')} left out (--private-repos keeps them)"
         if bad := self.total("bad"):
             text += f", {counted(bad, 'bad record')} set aside (see the view bad_records)"
         return text

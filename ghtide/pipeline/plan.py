@@ -126,12 +126,12 @@ def _hours_to_follow(ledger: Ledger, source: str, wanted: Filter) -> list[dateti
 
     If no run has, the filter is new or wider, and starts with the hours of the last run.
     """
-    newest, enough = latest_hour(), ledger.including(wanted)
+    newest, kept_all = latest_hour(), ledger.kept_all(wanted)
     receipts = [(r.hour, r) for r in ledger.receipts if r.source == source and r.hour]
     lacking = {hour for hour, _ in receipts} - {hour for hour, r in receipts if r.state == "done"}
     # A backfill of the distant past is no reason to read all the years since.
     recent = [(hour, r) for hour, r in receipts if r.live or hour > r.read_at - 7 * DAY]
-    alike = [(hour, r) for hour, r in recent if r.filter in enough] or recent
+    alike = [(hour, r) for hour, r in recent if kept_all(r)] or recent
     last_hour, last_run = max(((hour, r.read_at) for hour, r in alike), default=(newest, None))
     again = {hour for hour, r in alike if r.read_at == last_run or r.state == "failed"}
     return sorted({*hours_between(last_hour, newest + HOUR), *again, *lacking})
@@ -176,17 +176,17 @@ def _on_disk(source: str, start: datetime | None, end: datetime | None) -> list[
 
 def _due(plan: Plan, forgotten: Forgotten) -> list[Unit]:
     wanted = forgotten.mask(plan.wanted)
-    for_files = plan.ledger.including(wanted)
-    for_hours = plan.ledger.including(wanted.at_any_time())
+    for_files = plan.ledger.kept_all(wanted)
+    for_hours = plan.ledger.kept_all(wanted.at_any_time())
     due = []
     for unit in plan.units:
         key = (unit.source, unit.name)
         history = plan.ledger.history(*(key if unit.hour else map(forgotten.redact, key)))
-        enough = for_hours if unit.hour else for_files
+        kept_all = for_hours if unit.hour else for_files
         if unit.location is None:
-            settled = any(r.state == "missing" or r.filter in enough for r in history)
+            settled = any(r.state == "missing" or kept_all(r) for r in history)
         else:
-            settled = _settled(unit, [r for r in history if r.filter in enough], plan.live)
+            settled = _settled(unit, list(filter(kept_all, history)), plan.live)
         if not settled:
             due.append(unit)
     return due

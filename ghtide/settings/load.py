@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from ghtide.errors import UsageError, nearest
-from ghtide.settings.model import Option, Settings
+from ghtide.settings.model import FIRESTORE, NAMED_SOURCES, Option, Settings
 
 CONFIG_FILE = Path("ghtide.toml")
 
@@ -116,7 +116,7 @@ def _from_toml(text: str, path: Path) -> dict[str, Any]:
         field = _field_for(key, by_key, path)
         if field.name in values:
             raise UsageError(f"{path} sets {field.key!r} twice; keep one")
-        if field.name in ("store", "source", "watchlist", "hooks", "places") and _is_path(value):
+        if _is_path(field, value):
             value = str(path.parent / os.path.expanduser(value))
         values[field.name] = _convert(field, value, f"{key} in {path}")
     return values
@@ -133,8 +133,11 @@ def _field_for(key: str, by_key: Mapping[str, Field], place: Path | str) -> Fiel
     raise UsageError(f"unknown setting {key!r} in {place}; {advice}")
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str) and "://" not in value and value not in ("bigquery", "firestore")
+def _is_path(field: Field, value: Any) -> bool:
+    if field.name not in ("store", "source", "watchlist", "hooks", "places"):
+        return False
+    names = NAMED_SOURCES if field.name == "source" else (FIRESTORE,)
+    return isinstance(value, str) and "://" not in value and value not in names
 
 
 def _convert(field: Field, value: Any, origin: str) -> Any:

@@ -17,6 +17,7 @@ from ghtide.events.types import CLOUD_TYPES, parse_type
 
 FIRESTORE = "firestore"
 EVERYTHING = "*"
+NAMED_SOURCES = ("mirror", "gharchive", "bigquery", FIRESTORE)
 
 
 class Option(NamedTuple):
@@ -32,6 +33,7 @@ _Path = str | Path
 _Time = str | int | date | datetime
 _Texts = Sequence[str]
 _PubSubId = Annotated[str, Meta(pattern=r"^[A-Za-z][\w.~+%-]{2,254}\Z")]
+_Url = Annotated[str, Meta(pattern=r"^https?://")]
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 
@@ -48,8 +50,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = "ghtide-data"
     source: Annotated[
         _Path | None,
-        Option("--source", "SOURCE", "a URL, a folder, a file, 'bigquery' or 'firestore'"),
+        Option(
+            "--source",
+            "SOURCE",
+            "'mirror', 'gharchive', a URL, a folder, a file, 'bigquery' or 'firestore'",
+        ),
     ] = None
+    gharchive_url: Annotated[
+        _Url, Option("--gharchive-url", "URL", "the URL of GH Archive's hours")
+    ] = "https://data.gharchive.org"
+    mirror_url: Annotated[_Url, Option("--mirror-url", "URL", "the URL of the mirror's hours")] = (
+        "https://gharchive.open-digger.cn"
+    )
     start: Annotated[
         _Time | None, Option("--from", "TIME", "the start, in UTC: 2015-01-31, 2015-01-31-15, 3d")
     ] = None
@@ -212,6 +224,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
                 "which is exclusive"
             )
         return start, end
+
+    def located_source(self, default: str = "gharchive") -> str:
+        """`source`, or else `default`, with 'gharchive' and 'mirror' replaced by their URLs."""
+        source = self.source or default
+        urls: dict[_Path, str] = {"gharchive": self.gharchive_url, "mirror": self.mirror_url}
+        return urls.get(source, str(source))
 
     def watched(self) -> list[str]:
         """The entries of `repos` and of the watch-list file."""

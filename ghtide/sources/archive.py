@@ -74,7 +74,10 @@ class Reading:
         return self._attempt(url, sink)
 
     def _attempt(self, location: str, sink: Sink) -> None:
-        sieve = Sieve(self.sieve.wanted, self.sieve.keep_emails, track_span=not self.unit.hour)
+        is_other = not self.unit.hour
+        sieve = Sieve(
+            self.sieve.wanted, self.sieve.keep_emails, track_span=is_other, expect_private=is_other
+        )
         manifest = self._manifest(location)
         chunks = self._open(location)
         try:

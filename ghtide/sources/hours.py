@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from zoneinfo import ZoneInfo
 
 from ghtide.errors import UsageError
@@ -17,18 +16,17 @@ _PACIFIC_UNTIL = datetime(2015, 1, 1, tzinfo=UTC)
 _PACIFIC = "America/Los_Angeles"
 _FILE_NAME = re.compile(r"(\d{4})-(\d\d)-(\d\d)-(\d\d?)\.(?:json|jsonl|ndjson)(?:\.gz)?", re.I)
 
-# From each year on: rough megabytes of gzip an hour, and the events below which an hour is thin.
-# The floors lie well under the quietest whole hours of their years.
-_VOLUMES = (
-    (2026, 25, 20_000),
-    (2022, 110, 20_000),
-    (2020, 70, 15_000),
-    (2018, 30, 8_000),
-    (2016, 18, 4_000),
-    (2015, 7, 2_000),
-    (2013, 4, 800),
-    (2012, 2, 300),
-    (0, 1, 100),
+# From each year on: rough megabytes of gzip in an hour of GH Archive.
+_MEGABYTES = (
+    (2026, 25),
+    (2022, 110),
+    (2020, 70),
+    (2018, 30),
+    (2016, 18),
+    (2015, 7),
+    (2013, 4),
+    (2012, 2),
+    (0, 1),
 )
 
 
@@ -81,13 +79,11 @@ def hour_of(file_name: str) -> datetime | None:
 
 
 def usual_bytes(hour: datetime) -> int:
-    return _volume(hour.year)[0] * 10**6
+    """About how large GH Archive's file of this hour is."""
+    return next(megabytes for since, megabytes in _MEGABYTES if hour.year >= since) * 10**6
 
 
 def fewest_events(hour: datetime) -> int:
-    return _volume(hour.year)[1]
+    from ghtide.sources import thin
 
-
-@cache
-def _volume(year: int) -> tuple[int, int]:
-    return next((megabytes, floor) for since, megabytes, floor in _VOLUMES if year >= since)
+    return thin.fewest_events(hour.year)

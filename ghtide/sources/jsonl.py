@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ghtide.events.payloads import MAX_CONTAINERS, TOO_MANY_CONTAINERS, check_structure
 from ghtide.events.record import RECORDS, UNDECODABLE
-from ghtide.sources.prefilter import narrow
+from ghtide.sources.prefilter import narrow, types_ruled_out
 from ghtide.sources.records import Broken, Records, reason_of
 from ghtide.sources.streams import BLOCK, MAX_RECORD, Overlong, line_blocks
 
@@ -32,17 +32,17 @@ def read_lines(pieces: Iterable[bytes], needles: list[bytes]) -> Iterator[Record
                     broken=[Broken(reason_of(error), line[:1024].decode(errors="replace"))]
                 )
                 block = rest
-        block, passed_over = narrow(block, needles)
+        kept, passed_over = narrow(block, needles)
+        records = Records([], [], passed_over, types_ruled_out(block, kept) if passed_over else {})
         try:
-            yield Records(RECORDS.decode_lines(block), [], passed_over)
+            records.whole = RECORDS.decode_lines(kept)
         except UNDECODABLE:
-            records = Records(passed_over=passed_over)
-            for line in filter(None, block.split(b"\n")):
+            for line in filter(None, kept.split(b"\n")):
                 try:
                     records.whole.append(RECORDS.decode(line))
                 except UNDECODABLE:
                     salvage(line.decode(errors="replace"), records)
-            yield records
+        yield records
 
 
 def salvage(text: str, records: Records) -> None:

@@ -4,13 +4,16 @@ import re
 
 from stringzilla import contains, count, find, translate
 
+from ghtide.events.bots import BOT_SUFFIX
 from ghtide.events.emails import ESCAPED_LETTERS
-from ghtide.events.filter import BOT_SUFFIX, Filter
+from ghtide.events.filter import Filter
+from ghtide.sources.thin import COUNTED_TYPES
 
 _MOST_NEEDLES = 16  # each costs a pass over the block; decoding all costs about twenty
 # Since 2015 every record begins with the first, and has the second after its payload.
 _OPENING, _CLOSING = b'{"id":"', b'"public":true,"created_at":"'
 _PLAIN = re.compile(r'(?:(?!["\\/])[ -~])+')
+_TYPE_FIELDS = {type: f'"type":"{type}"'.encode() for type in COUNTED_TYPES}
 _LOWER_CASE = bytes(range(256)).lower()
 
 
@@ -53,6 +56,14 @@ def narrow(block: bytes, needles: list[bytes]) -> tuple[bytes, int]:
             end = block.index(b"\n", hit) + 1
             found[block.rfind(b"\n", 0, hit) + 1] = end
     return b"".join([block[start : found[start]] for start in sorted(found)]), lines - len(found)
+
+
+def types_ruled_out(block: bytes, kept: bytes) -> dict[str, int]:
+    """Counts by type the lines of a block that `narrow` did not keep, without parsing them.
+
+    Text that quotes an event has its quotes escaped, so it is not counted.
+    """
+    return {type: count(block, field) - count(kept, field) for type, field in _TYPE_FIELDS.items()}
 
 
 def _escapes(needles: list[bytes]) -> set[bytes]:

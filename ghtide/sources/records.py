@@ -20,6 +20,8 @@ class Records(msgspec.Struct):
     broken: list[Broken] = []
     passed_over: int = 0
     """Records that the prefilter ruled out, which were therefore not decoded."""
+    passed_over_types: dict[str, int] = {}
+    """How many of those are of each type that an hour is judged by."""
 
     def add(self, json: bytes) -> None:
         """Adds one JSON value, as a record if it is one."""

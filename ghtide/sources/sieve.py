@@ -1,9 +1,11 @@
 """Turns records into the events that are wanted, and accounts for all the others."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from operator import attrgetter
 
 import msgspec
 
@@ -14,21 +16,35 @@ from ghtide.events.filter import Filter
 from ghtide.events.record import UNDECODABLE, Record
 from ghtide.events.renames import Name, follow
 from ghtide.sources.failures import DamagedError
+from ghtide.sources.private import WITHHELD, may_be_private
 from ghtide.sources.records import Broken, Records, reason_of
 
 MAX_SET_ASIDE = 16 << 20
 """Characters of bad records that are kept for one unit. Those past it are only counted."""
 MAX_BAD = 100_000
 """A unit is given up when its bad records pass this, and outnumber the good."""
-_EVERYTHING = Filter()
+_EVERYTHING = Filter(), Filter(private_repos=True)
+"""Filters that need not be asked, since private records are dealt with before decoding."""
 
 
 class Sieve:
     """Decodes and filters the records of one unit, and counts what went by."""
 
-    def __init__(self, wanted: Filter, keep_emails: bool = False, track_span: bool = False) -> None:
+    def __init__(
+        self,
+        wanted: Filter,
+        keep_emails: bool = False,
+        track_span: bool = False,
+        expect_private: bool = False,
+    ) -> None:
+        """`expect_private` is for input that a signed-in user may have saved."""
         self.wanted, self.keep_emails, self.track_span = wanted, keep_emails, track_span
+        self._expect_private = expect_private
         self.seen = 0
+        self.types: Counter[str] = Counter()
+        """The records seen, by type. Only the counts of `COUNTED_TYPES` are complete."""
+        self.private = 0
+        """Of the records seen, those that were left out because they are not public."""
         self.bad = 0
         self.set_aside: list[Broken] = []
         self.span: tuple[datetime, datetime] | None = None
@@ -39,16 +55,20 @@ class Sieve:
         self._room = MAX_SET_ASIDE
 
     def sift(self, blocks: Iterable[Records]) -> Iterator[list[Event]]:
+        """Yields each block's wanted events, also if there are none, so that callers can stop."""
         for block in blocks:
-            if self.wanted.repos and block.whole:
-                self._learn_names(block.whole)
-            events = self._decode(block)
+            self.seen += len(block.whole) + block.passed_over
+            self.types.update(map(attrgetter("type"), block.whole))
+            self.types.update(block.passed_over_types)
+            records = block.whole if self.wanted.private_repos else self._public(block.whole)
+            if self.wanted.repos and records:
+                self._learn_names(records)
+            events = self._decode(records)
             for broken in block.broken:
                 self._reject(broken)
             if self.track_span:
                 self._widen_span(block.whole)
-            if events:
-                yield events
+            yield events
             if self.bad > max(MAX_BAD, self.seen):
                 self.require_events()
                 raise DamagedError(f"most of its records are bad ({self.bad:,} so far)")
@@ -57,6 +77,19 @@ class Sieve:
         """A file with content but no event in it is no empty hour."""
         if self.bad and not self.seen:
             raise DamagedError(f"it holds no GitHub event ({self.set_aside[0].reason})")
+
+    def _public(self, records: list[Record]) -> list[Record]:
+        public = [record for record in records if record.public is not False]
+        self.private += len(records) - len(public)
+        if self.private and not self._expect_private:
+            self._expect_private = True
+            self.set_aside = list(map(self._withheld_if_private, self.set_aside))
+        return public
+
+    def _withheld_if_private(self, broken: Broken) -> Broken:
+        if not self.wanted.private_repos and may_be_private(broken.text, self._expect_private):
+            return Broken(broken.reason, WITHHELD)
+        return broken
 
     def _learn_names(self, records: list[Record]) -> None:
         named = set()
@@ -75,16 +108,16 @@ class Sieve:
             elif id is not None:
                 self.unwatched_ids.append(id)
 
-    def _decode(self, block: Records) -> list[Event]:
-        wanted, keep_emails = None if self.wanted == _EVERYTHING else self.wanted, self.keep_emails
-        self.seen += len(block.whole) + block.passed_over
+    def _decode(self, records: list[Record]) -> list[Event]:
+        wanted, keep_emails = None if self.wanted in _EVERYTHING else self.wanted, self.keep_emails
         events = []
-        for record in block.whole:
+        for record in records:
             try:
                 if (event := decode(record, wanted, keep_emails)) is not None:
                     events.append(event)
             except UNDECODABLE as error:
                 self.seen -= 1
+                self.types[record.type] -= 1
                 text = msgspec.json.encode(record).decode(errors="replace")
                 self._reject(Broken(reason_of(error), text))
         return events
@@ -92,6 +125,7 @@ class Sieve:
     def _reject(self, broken: Broken) -> None:
         self.bad += 1
         if self._room > 0:
+            broken = self._withheld_if_private(broken)
             reason, text = broken.reason, broken.text[: self._room]
             self._room -= len(text) + 200
             if not self.keep_emails:

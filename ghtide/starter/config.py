@@ -25,7 +25,7 @@ _SECTIONS = {
 
 # For the settings that have no default to show.
 _EXAMPLES = {
-    "source": "https://data.gharchive.org",
+    "source": "mirror",
     "start": "2026-01-01",
     "end": "2026-02-01",
     "types": ["pr", "issue", "release", "push"],
@@ -36,6 +36,8 @@ _EXAMPLES = {
     "exclude_types": ["star"],
     "exclude_repos": ["my-org/sandbox"],
     "exclude_actors": ["my-robot"],
+    "bots": ["my-release-account"],
+    "not_bots": ["mr-robot"],
     "hooks": "hooks.py",
     "workers": 4,
     "scheduler": "tcp://scheduler.example:8786",

@@ -1,6 +1,7 @@
 """The ledger: a receipt for each reading of a unit."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
@@ -27,6 +28,10 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
     span: tuple[datetime, datetime] | None = None
     """For a unit that is not an hour, the times of its first and last event."""
     seen: int = 0
+    types: dict[str, int] | None = None
+    """Of an hour's records, how many are of each type that it is judged by, if that is known."""
+    private: int = 0
+    """Of the records seen, those that were left out because they are not public."""
     kept: int = 0
     added: int = 0
     """Of the events kept, those that the store did not have yet."""
@@ -92,6 +97,15 @@ class Ledger:
     def including(self, wanted: Filter) -> set[str]:
         """The ids of the recorded filters that keep all that `wanted` keeps."""
         return {id for id, recorded in self.filters.items() if recorded.includes(wanted)}
+
+    def kept_all(self, wanted: Filter) -> Callable[[Receipt], bool]:
+        """A test of whether a reading kept all that `wanted` keeps of its unit.
+
+        Leaving private events out loses nothing where there were none, as in the archive.
+        """
+        wide = self.including(wanted)
+        public = self.including(msgspec.structs.replace(wanted, private_repos=False))
+        return lambda receipt: receipt.filter in (wide if receipt.private else public)
 
 
 def filter_id(wanted: Filter) -> str:

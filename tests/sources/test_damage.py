@@ -125,25 +125,6 @@ def test_an_error_page_is_a_failed_hour(page):
     ]
 
 
-def test_empty_and_small_hours_are_thin(caplog):
-    for number, count in enumerate([17_000, 17_000, 4_100, 17_000, 0]):
-        hour = HOUR_0 + number * HOUR
-        write_hour([event(id, at=hour) for id in range(count)], hour)
-    run(repos=["nobody"])
-    assert status("state", "thin") == [("done", thin) for thin in (False, False, True, False, True)]
-    assert "gharchive.open-digger.cn" in caplog.text
-    assert "ghtide enrich" in caplog.text
-
-
-def test_hours_that_are_all_small_for_their_era_are_thin():
-    for year in (2015, 2026):
-        for number in range(3):
-            hour = datetime(year, 11, 1, number, tzinfo=UTC)
-            write_hour([event(id, at=hour) for id in range(4000)], hour)
-    run(repos=["nobody"])
-    assert status("thin") == [(False,)] * 3 + [(True,)] * 3
-
-
 def test_an_event_is_stored_once_and_an_id_is_no_key():
     same_id = [event(1, "ForkEvent"), event(1, at=HOUR_0 + HOUR)]
     write_hour([push(2, "first"), event(1), push(2, "second")])

@@ -68,6 +68,13 @@ def write_hour(content, hour=HOUR_0, folder="hours"):
     return path
 
 
+def whole_hour(hour, scale=1, **fields):
+    """Just enough events of each common type for an hour of 2016 or 2017 not to be thin."""
+    counts = {"Push": 1000, "PullRequest": 200, "Issues": 80, "IssueComment": 160, "Watch": 160}
+    types = [f"{type}Event" for type, count in counts.items() for _ in range(count * scale)]
+    return [event(10**6 + n, type, at=hour, **fields) for n, type in enumerate(types)]
+
+
 def hour_of_events(hour, count, **fields):
     first = int(hour.timestamp()) // 3600 * 10**6
     times = (hour + timedelta(seconds=n * 3600 // count) for n in range(count))

@@ -9,6 +9,7 @@ from ghtide.events.times import hours_between, now
 from ghtide.pipeline.cloud.extraction import Extraction
 from ghtide.pipeline.cloud.supplier import Work
 from ghtide.sources.archive import Reading
+from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit, hour_units
 from ghtide.stores.firestore.hours import PART_OF, Pass
 
@@ -40,8 +41,9 @@ class Files:
                     extraction.close(hour, "missing", reading.reason or "there is no file")
                 return None
             name = unit.name if reading.state == "done" else PART_OF + unit.name
-            done = Pass(name, filter, reading.sieve.seen, work.backfill)
-            extraction.close(hour, reading.state, reading.reason, done, reading.sieve.bad)
+            sieve = reading.sieve
+            done = Pass(name, filter, sieve.seen, work.backfill, counted_types(sieve.types))
+            extraction.close(hour, reading.state, reading.reason, done, sieve.bad)
             damaged_for_good = reading.version and record and record.reason == reading.reason
             if reading.state == "failed" and not damaged_for_good:
                 return f"{unit.name} failed: {reading.reason}"

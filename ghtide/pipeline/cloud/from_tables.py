@@ -1,6 +1,6 @@
 """Extracts from BigQuery. Rows do not say which load brought them, so their counts are watched."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -13,6 +13,7 @@ from ghtide.pipeline.cloud.supplier import Work
 from ghtide.prices import Usage
 from ghtide.sources.bigquery import DayTable, day_of, days_holding
 from ghtide.sources.sieve import Sieve
+from ghtide.sources.thin import counted_types
 from ghtide.stores.firestore.hours import Pass
 
 _ROWS_A_SCAN = 400_000
@@ -35,13 +36,16 @@ class Tables:
     def _supply_table(self, table: DayTable, work: Work) -> None:
         extraction = self._extraction
         with self._metered():
-            counts = self._bigquery.rows_by_hour(table) if table.rows else Counter()
+            counts = self._bigquery.rows_by_hour(table) if table.rows else {}
         held = [hour for hour in counts if work.start <= hour < work.end]
         own = hours_between(max(table.day, work.start), min(table.day + DAY, work.end))
         lacking = [hour for hour in own if hour not in counts]
         records = extraction.services.hours.get(held + lacking)
 
-        passes = {h: Pass(table.name, work.filter_at(h), counts[h], work.backfill) for h in held}
+        passes: _Passes = {}
+        for hour in held:
+            rows, types = counts[hour].total(), counted_types(counts[hour])
+            passes[hour] = Pass(table.name, work.filter_at(hour), rows, work.backfill, types)
         due = {
             hour: one
             for hour, one in passes.items()

@@ -47,14 +47,16 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
 
     more = True
     while more:
-        batch, seen, until = writer.next_batch(), 0, pulled
+        batch, seen, private, until = writer.next_batch(), 0, 0, pulled
         stager = Stager(writer.folder, batch)
         for event, extra, stored_at, expire_at in islice(documents, _EVENTS_A_LOAD):
             seen += 1
             until = max(until, stored_at)
             if event and expire_at and expire_at <= began and stored_at > pulled:
                 lapsed -= 1  # past its time, but not yet deleted
-            if event and wanted.matches(event) and not forgotten.acted_in(event):
+            if event and event.public is False and not wanted.private_repos:
+                private += 1
+            elif event and wanted.matches(event) and not forgotten.acted_in(event):
                 if extra:
                     stager.extras[event.key] = extra
                 stager.add([event])
@@ -66,6 +68,7 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
             read_at=began,
             span=(pulled, until if more else max(until, began - _OVERLAP)),
             seen=seen,
+            private=private,
             kept=sum(part.events.rows for part in parts),
             role="cursor",
         )

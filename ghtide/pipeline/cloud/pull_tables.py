@@ -16,6 +16,7 @@ from ghtide.settings import Settings
 from ghtide.sources.bigquery import DayTable, day_of, days_holding
 from ghtide.sources.hours import archive_hours
 from ghtide.sources.sieve import Sieve
+from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.notes import read_names
@@ -38,7 +39,7 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
     for unit in plan.units:
         table = DayTable(day_of(unit.name), int(unit.version or 0), unit.size)
         rows = bigquery.rows_by_hour(table)
-        held = [hour for hour in hours if rows[hour]]
+        held = [hour for hour in hours if hour in rows]
         wanted = bigquery.followed(table, plan.wanted, names) if held else plan.wanted
 
         batch, kept = writer.next_batch(), Counter[datetime]()
@@ -55,10 +56,13 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
         cursor = replace(read, version=None if unfinished else unit.version, role="cursor")
         yield make_load(cursor, plan.wanted, batch, parts, sieve)
         for hour in hours:
-            if plan.wanted.spans(hour) and (rows[hour] or floor_day(hour) == table.day):
+            if plan.wanted.spans(hour) and (hour in rows or floor_day(hour) == table.day):
                 summary = replace(read, unit=f"{unit.name} {hour:%H}h", role="summary", hour=hour)
-                state = "done" if rows[hour] else "missing"
-                summary = replace(summary, state=state, seen=rows[hour], kept=kept[hour])
+                if hour in rows:
+                    seen, types = rows[hour].total(), counted_types(rows[hour])
+                    summary = replace(summary, seen=seen, types=types, kept=kept[hour])
+                else:
+                    summary = replace(summary, state="missing")
                 yield Load(summary, plan.wanted.at_any_time(), writer.next_batch())
 
 

@@ -1,7 +1,7 @@
 """Reads day tables, with the Storage Read API or with SQL."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,7 +13,12 @@ from ghtide.errors import GhtideError
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name, follow
 from ghtide.gcp import calling, exceptions, grpc_client, persistently
-from ghtide.sources.bigquery.rows import ids_and_names, records_in, since_epoch
+from ghtide.sources.bigquery.rows import (
+    count_by_hour_and_type,
+    ids_and_names,
+    records_in,
+    since_epoch,
+)
 from ghtide.sources.bigquery.tables import DayTable, on_names, restriction
 from ghtide.sources.records import Records
 from ghtide.wording import size
@@ -26,10 +31,13 @@ _LEAVES = {
     "org": "STRUCT(org.id AS id, org.login AS login) AS org",
 }
 _ROWS_AT_ONCE = 500
+_TIME_AND_TYPE_BYTES = 24
 _NAME_BYTES = 150
 """The most that a row's time, type and names come to."""
 _SMALLEST_BILL = 10 << 20
 _PATIENCE = 60
+
+_Counts = dict[datetime, Counter[str]]
 
 
 class BigQuery:
@@ -53,14 +61,14 @@ class BigQuery:
                 return None
         return DayTable(day, table.num_rows or 0, table.num_bytes or 0)
 
-    def rows_by_hour(self, table: DayTable) -> Counter[datetime]:
-        """From one column of 8 bytes a row. Tables only grow, so a changed count means new rows."""
-        return self._count(table, "created_at IS NOT NULL", 8 * table.rows)
+    def rows_by_hour(self, table: DayTable) -> _Counts:
+        """Each hour's rows, by type. Tables only grow, so a changed count means new rows."""
+        return self._count(table, "created_at IS NOT NULL", _TIME_AND_TYPE_BYTES * table.rows)
 
     def count(self, table: DayTable, hours: Iterable[datetime], wanted: Filter) -> int:
         """The rows that `read` would give, without touching their payloads."""
         where = restriction(table, hours, wanted)
-        return self._count(table, where, _NAME_BYTES * table.rows).total()
+        return sum(map(Counter.total, self._count(table, where, _NAME_BYTES * table.rows).values()))
 
     def followed(self, table: DayTable, wanted: Filter, names: set[Name]) -> Filter:
         """The filter with the ids of its `owner/name` entries, so that a scan finds them renamed.
@@ -82,18 +90,21 @@ class BigQuery:
             for offset in range(0, batch.num_rows, _ROWS_AT_ONCE):
                 yield records_in(batch.slice(offset, _ROWS_AT_ONCE))
 
-    def _count(self, table: DayTable, where: str, most_bytes: int) -> Counter[datetime]:
-        counts: Counter[int] = Counter()
+    def _count(self, table: DayTable, where: str, most_bytes: int) -> _Counts:
+        groups: list[tuple[int, str, int]] = []
         if self.use_sql:  # its rows come over REST, where a day's would take many minutes
-            selected = "TIMESTAMP_TRUNC(created_at, HOUR) AS start, COUNT(*) AS total"
-            for batch in self._query(selected, table, f"{where} GROUP BY start"):
+            selected = "TIMESTAMP_TRUNC(created_at, HOUR) AS start, type, COUNT(*) AS total"
+            for batch in self._query(selected, table, f"{where} GROUP BY start, type"):
                 hours = since_epoch(batch["start"], seconds=3600).to_pylist()
-                counts.update(dict(zip(hours, batch["total"].to_pylist(), strict=True)))
+                types, totals = batch["type"].to_pylist(), batch["total"].to_pylist()
+                groups += zip(hours, types, totals, strict=True)
         else:
-            for batch in self._stream(table, ["created_at"], where, most_bytes):
-                found = since_epoch(batch["created_at"], seconds=3600).value_counts()
-                counts.update({one["values"]: one["counts"] for one in found.to_pylist()})
-        return Counter({datetime.fromtimestamp(hour * 3600, UTC): n for hour, n in counts.items()})
+            for batch in self._stream(table, ["created_at", "type"], where, most_bytes):
+                groups += count_by_hour_and_type(batch)
+        counts: _Counts = defaultdict(Counter)
+        for hour, type, total in groups:
+            counts[datetime.fromtimestamp(hour * 3600, UTC)][type] += total
+        return dict(counts)
 
     def _scan(
         self, table: DayTable, columns: list[str], where: str, most_bytes: int

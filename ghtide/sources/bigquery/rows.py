@@ -45,6 +45,14 @@ def _add(record: Record, payload: bytes, records: Records) -> None:
         records.broken.append(Broken(reason_of(error), msgspec.json.encode(record).decode()))
 
 
+def count_by_hour_and_type(batch: pa.RecordBatch) -> Iterator[tuple[int, str, int]]:
+    """Yields an hour since the epoch, a type, and the number of the batch's rows with both."""
+    hours = since_epoch(batch["created_at"], seconds=3600)
+    for hour in hours.unique():
+        for found in batch["type"].filter(pc.equal(hours, hour)).value_counts().to_pylist():
+            yield hour.as_py(), found["values"], found["counts"]
+
+
 def since_epoch(timestamps: pa.Array, seconds: int) -> pa.Array:
     """In whole units of so many seconds. BigQuery's timestamps are in microseconds."""
     return pc.divide(timestamps.view(pa.int64()), seconds * 10**6)

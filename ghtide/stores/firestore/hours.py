@@ -5,6 +5,7 @@ to the first and the processor to the second. The hour is settled when the secon
 """
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
@@ -35,6 +36,8 @@ class Pass(msgspec.Struct, frozen=True):
     filter: str
     rows: int
     backfill: bool
+    types: dict[str, int] | None = None
+    """The rows of each type that an hour is judged by, if they were counted."""
 
 
 class HourRecord(msgspec.Struct, frozen=True):
@@ -50,23 +53,30 @@ class HourRecord(msgspec.Struct, frozen=True):
     settled: bool = True
 
     def receipts(self) -> list[Receipt]:
-        rows = {
-            one.unit.removeprefix(PART_OF): one.rows
-            for one in sorted(self.passes.values(), key=lambda one: one.rows)
-        }
+        """The hour as the lake's ledger would record it: a receipt for each filter."""
+        copy = self._fullest_copy()
+        types = sum((Counter(one.types) for one in copy), Counter[str]())
         whole = Receipt(
             source="cloud",
             unit=f"{self.hour:{HOUR_ID}}",
             state=self.state,
             read_at=self.published_at or self.hour,
             hour=self.hour,
-            seen=sum(rows.values()),
+            seen=sum(one.rows for one in copy),
+            types=dict(types) if copy and all(one.types is not None for one in copy) else None,
             kept=self.published,
             bad=self.bad,
             reason=self.reason,
         )
         filters = sorted({one.filter for one in self.passes.values()})
         return [msgspec.structs.replace(whole, filter=id) for id in filters] or [whole]
+
+    def _fullest_copy(self) -> list[Pass]:
+        """An hour's rows may lie in two day tables, whereas each file is a whole copy of it."""
+        passes = sorted(self.passes.values(), key=lambda one: (one.rows, one.types is not None))
+        tables = {one.unit: one for one in passes if one.unit.isdecimal()}
+        copies = [list(tables.values()), *([one] for one in passes if one.unit not in tables)]
+        return max(reversed(copies), key=lambda copy: sum(one.rows for one in copy))
 
 
 class HourLedger:

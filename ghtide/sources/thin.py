@@ -1,0 +1,127 @@
+"""Judges whether an archive hour is thin: whether it has far fewer events of a type than usual.
+
+The archive loses types unequally. An hour of July 2026 had 165,000 events, but only 268 on pull
+requests, so the total says little.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from statistics import median_low
+from typing import Protocol
+
+from ghtide.events.filter import Filter
+from ghtide.events.times import HOUR
+from ghtide.events.types import KNOWN_TYPES
+
+LOSSY_FROM = datetime(2025, 5, 23, tzinfo=UTC)
+"""From this day the archive misses events even in hours that are not thin."""
+NEIGHBOURS = 3
+"""An hour is compared with this many hours on each side."""
+
+# The types that are common enough to be judged by their own count, and the floor of each as a
+# percentage of the year's floor. Each is at most half of the type's real share.
+_PERCENT = {
+    "PushEvent": 25,
+    "PullRequestEvent": 5,
+    "IssuesEvent": 2,
+    "IssueCommentEvent": 4,
+    "WatchEvent": 4,
+}
+COUNTED_TYPES = tuple(_PERCENT)
+EVERY_TYPE = frozenset(COUNTED_TYPES)
+
+# From each year on, a number of events that lies well under the quietest whole hours.
+_FLOORS = (
+    (2026, 80_000),
+    (2022, 20_000),
+    (2020, 15_000),
+    (2018, 8_000),
+    (2016, 4_000),
+    (2015, 2_000),
+    (2013, 800),
+    (2012, 300),
+    (0, 100),
+)
+_FAR_BELOW = 4  # times; within three hours, the daily rhythm changes counts by less than two
+_FEWEST_TO_COMPARE = 100  # smaller counts differ that much by chance
+_FIRST_YEAR_OF_COMMENTS = 2012
+
+# By then GH Archive caught little besides pushes, and only the mirror's hours were this large.
+_MOSTLY_PUSHES_FROM = datetime(2026, 2, 1, tzinfo=UTC)
+_FEWEST_AT_THE_MIRROR = 300_000
+
+
+class Counts(Protocol):
+    """How many records a reading of an hour saw, before any filter."""
+
+    @property
+    def seen(self) -> int: ...
+
+    @property
+    def types(self) -> Mapping[str, int] | None:
+        """For each of `COUNTED_TYPES` that it saw. `None` if only the total was recorded."""
+
+
+def counted_types(counts: Mapping[str, int]) -> dict[str, int]:
+    """The part of a count by type that ledgers record."""
+    return {type: counts[type] for type in COUNTED_TYPES if counts.get(type)}
+
+
+def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str]]:
+    """The thin hours among these, each with the `COUNTED_TYPES` that it is thin for.
+
+    A count is thin below its year's floor, or far below those of the neighbouring hours.
+    """
+    thin: dict[datetime, frozenset[str]] = {}
+
+    def mark(found: Iterable[datetime], types: frozenset[str]) -> None:
+        for hour in found:
+            thin[hour] = thin[hour] | types if hour in thin else types
+
+    in_order = sorted(hours.items())
+    by_type = [(hour, one.types) for hour, one in in_order if one.types is not None]
+    for type in COUNTED_TYPES:
+        counts = {hour: types.get(type, 0) for hour, types in by_type}
+        mark(_too_few(counts, type), frozenset([type]))
+
+    totals = {hour: one.seen for hour, one in in_order if one.types is None}
+    mark(_too_few(totals, None), EVERY_TYPE)
+    recent = (hour for hour in totals if hour >= _MOSTLY_PUSHES_FROM)
+    mark((h for h in recent if totals[h] < _FEWEST_AT_THE_MIRROR), EVERY_TYPE - {"PushEvent"})
+    return thin
+
+
+def types_judging(wanted: Filter) -> set[str]:
+    """The `COUNTED_TYPES` whose being thin means that the filter's events are missing too."""
+    return {_stand_in(type) for type in wanted.types or KNOWN_TYPES if wanted.admits_type(type)}
+
+
+@cache
+def fewest_events(year: int, type: str | None = None) -> int:
+    """The floor for an hour of this year: for one of `COUNTED_TYPES`, or for the total."""
+    if type == "IssueCommentEvent" and year < _FIRST_YEAR_OF_COMMENTS:
+        return 0
+    floor = next(floor for since, floor in _FLOORS if year >= since)
+    return floor * _PERCENT[type] // 100 if type else floor
+
+
+def _stand_in(type: str) -> str:
+    """GitHub numbers pushes, creations and deletions apart from the rest, and they go together."""
+    if type in _PERCENT:
+        return type
+    return "PushEvent" if type in ("CreateEvent", "DeleteEvent") else "PullRequestEvent"
+
+
+def _too_few(counts: dict[datetime, int], type: str | None) -> Iterable[datetime]:
+    """`counts` is in time order."""
+    numbers = list(counts.values())
+    for index, (hour, count) in enumerate(counts.items()):
+        if count < fewest_events(hour.year, type):
+            yield hour
+        # The test of the largest spares most hours of a long ledger the slower one.
+        elif count * _FAR_BELOW < max(numbers[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]):
+            around = (hour + step * HOUR for step in range(-NEIGHBOURS, NEIGHBOURS + 1) if step)
+            usual = median_low([counts[other] for other in around if other in counts] or [0])
+            if usual >= _FEWEST_TO_COMPARE and count * _FAR_BELOW < usual:
+                yield hour
