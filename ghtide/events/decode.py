@@ -8,17 +8,18 @@ from typing import Any
 import msgspec
 from stringzilla import contains
 
-from ghtide.events.emails import scrub, scrub_json, without_address
+from ghtide.events.emails import mask_json, scrub, scrub_json, without_address, without_gravatars
 from ghtide.events.event import Event
+from ghtide.events.fields import actor_in_payload, repo_in_payload
 from ghtide.events.filter import Filter
-from ghtide.events.keys import key_by_content, key_by_id
+from ghtide.events.keys import KEY, key_by_content, key_by_id
 from ghtide.events.payloads import checked_payload, repair
 from ghtide.events.record import Account, Record, Repo
+from ghtide.events.types import ALIASES, spelled_as_usual
 
 
 class _Head(msgspec.Struct, gc=False):
     action: Any = None
-    repo: Any = None
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -28,10 +29,10 @@ _NOBODY = Account()
 
 def decode(record: Record, wanted: Filter | None, keep_emails: bool = False) -> Event | None:
     """The record's event, or `None` if it is not wanted. Raises one of `UNDECODABLE`."""
-    type = record.type
+    type = record.type if record.type in ALIASES else spelled_as_usual(record.type)
     created_at, second = instant(record.created_at)
     actor, repo, org, other = origin(record)
-    login = actor.login or None
+    login = actor.login or actor_in_payload(checked_payload(record.payload))
     if wanted is not None and not wanted.admits(type, repo.name, login, repo.id):
         return None
 
@@ -43,16 +44,29 @@ def decode(record: Record, wanted: Filter | None, keep_emails: bool = False) -> 
         if not keep_emails:
             payload = scrub_json(payload, type == "PushEvent")
 
-    if record.id is None or record.id == "":
-        id, key = None, key_by_content(second, type, login, repo.name, payload)
-    else:
-        id = str(record.id)
+    id = None if record.id is None or record.id == "" else str(record.id)
+    if id is not None:
         key = key_by_id(second, type, id)
+    elif isinstance(record.key, str) and KEY.fullmatch(record.key.lower()):
+        key = record.key.lower()  # its content may have been masked since it got the key
+    else:
+        key = key_by_content(second, type, actor.login or None, repo.name, payload)
     event = Event(
         key, id, type, action, created_at, repo.id, repo.name, actor.id, login, org.id, org.login,
         record.public, payload, _encode_other(other, keep_emails) if other else None,
     )  # fmt: skip
-    return event if wanted is None or wanted.admits_content(event) else None
+    if wanted is not None and not wanted.admits_content(event):
+        return None
+    return event if keep_emails else masked(event)
+
+
+def masked(event: Event) -> Event:
+    """The event without Gravatar hashes, and with the addresses in commit messages masked."""
+    payload = event.payload_json and mask_json(event.payload_json, event.type)
+    other = event.other_json and without_gravatars(event.other_json)
+    if payload is event.payload_json and other is event.other_json:
+        return event
+    return msgspec.structs.replace(event, payload_json=payload, other_json=other)
 
 
 def _action(payload: bytes) -> str | None:
@@ -126,8 +140,7 @@ def _unusual_origin(record: Record) -> tuple[Account, Repo, Account, dict[str, A
         if isinstance(organization := repository.get("organization"), str):
             org = Account(org.id, organization)
     elif name == "/":
-        named = _decode_head(checked_payload(record.payload) or b"{}").repo
-        name = named if isinstance(named, str) and "/" in named.strip("/") else None
+        name = repo_in_payload(checked_payload(record.payload))
     return actor, Repo(repo.id, name), org, other
 
 

@@ -67,6 +67,7 @@ class Fields(msgspec.Struct, gc=False):
     tag: str | None = None
     prerelease: bool | None = None
     head: str | None = None
+    before: str | None = None
     size: int | None = None
     """How many commits a push had."""
 
@@ -155,7 +156,9 @@ class _Payload(msgspec.Struct, gc=False):
     ref: str | None = None
     ref_type: str | None = None
     head: str | None = None
+    before: str | None = None
     size: _Count | None = None
+    enriched: dict[str, str] | None = None  # what `--enrich` adds to a trimmed payload
     # Until 2014 these two can be bare ids:
     issue: _Item | int | None = None
     forkee: _Item | int | None = None
@@ -164,6 +167,7 @@ class _Payload(msgspec.Struct, gc=False):
     commit: str | None = None
     # Only in 2011:
     actor: str | None = None
+    repo: str | None = None
     object: str | None = None
     object_name: str | None = None
 
@@ -211,6 +215,12 @@ def read_fields(
 def actor_in_payload(payload_json: bytes | None) -> str | None:
     """Who acted, for the events of 2011 that name their actor nowhere else."""
     return _parse(payload_json).actor or None
+
+
+def repo_in_payload(payload_json: bytes | None) -> str | None:
+    """The repository's name, for the events of 2011 that have only a slash in its usual place."""
+    name = _parse(payload_json).repo
+    return name if name and "/" in name.strip("/") else None
 
 
 def _read_item(fields: Fields, type: str, created_at: datetime, payload: _Payload) -> None:
@@ -262,7 +272,7 @@ def _read_action(
     """Adds what the action itself tells, which matters where the payload has no whole item."""
     # The date cannot tell whether this is the trimmed shape of today, since it may be years early.
     if type == "PullRequestEvent" and created_at >= _EVENTS_API_FROM:
-        is_trimmed = fields.title is None and fields.state is None
+        is_trimmed = fields.state is None and (fields.title is None or bool(payload.enriched))
         fields.dated_early = is_trimmed and action not in ("opened", "merged")
     if action in _STATE_AFTER and fields.state is None:
         fields.state = _STATE_AFTER[action]
@@ -334,7 +344,7 @@ def _read_ref(fields: Fields, type: str, payload: _Payload) -> None:
     elif ref and ref.startswith("refs/tags/"):
         fields.tag = ref.removeprefix("refs/tags/")
     if type == "PushEvent":
-        fields.head, fields.size = payload.head, payload.size
+        fields.head, fields.before, fields.size = payload.head, payload.before, payload.size
         if payload.head and payload.head.isalnum():
             fields.item_path = f"commit/{payload.head}"
 

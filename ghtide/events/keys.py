@@ -1,9 +1,13 @@
 """The event key. Stored data depends on it, so it must never change."""
 
+import re
+
 import msgspec
 from stringzilla import sha256
 
 from ghtide.events.emails import scrub
+
+KEY = re.compile(r"[0-9a-f]{32}")
 
 
 def key_by_id(second: int, type: str, id: str) -> str:

@@ -36,6 +36,8 @@ class Record(msgspec.Struct, gc=False, omit_defaults=True):
     repository: dict[str, Any] | None = None
     actor_attributes: dict[str, Any] | None = None
     url: str | None = None
+    # In our own exports and messages:
+    key: Any = None
     # In flat exports, ours among them:
     actor_id: _Id | None = None
     actor_login: str | None = None

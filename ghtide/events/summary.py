@@ -19,6 +19,7 @@ def summarise(event: Event) -> dict[str, Value]:
         "url": fields.url or (path and event.repo and f"https://github.com/{event.repo}/{path}"),
         "state": fields.state,
         "merged": fields.merged,
+        "dated_early": fields.dated_early or None,
         "author": fields.author,
         "ref": fields.ref,
         "ref_type": fields.ref_type,

@@ -229,3 +229,11 @@ def test_hooks_run_concurrently(project):
     publish(project, *(push(id, "x") for id in range(4)))
     meeting = threading.Barrier(4, timeout=20)
     assert process(project, Counting(lambda event: {"n": meeting.wait()})).stored == 4
+
+
+def test_a_private_event_is_stored_only_if_someone_asked_for_it(project):
+    load(project, [push(1, "x") | {"public": False}])
+    ghtide.extract(project.settings(start=at(0), end=at(1), private_repos=True))
+    publish(project, push(2, "x") | {"public": False}, push(3, "x"))
+    report = process(project)
+    assert (stored_ids(project), report.dropped) == ([1, 3], 1)

@@ -90,3 +90,9 @@ def test_without_keywords_a_spent_quota_loses_no_event(github, repo):
     mine(keywords=())
     assert column("SELECT id FROM unenriched_pushes ORDER BY 1") == ["2", "3"]
     assert len(github.requests) == 2
+
+
+def test_keywords_see_a_fetched_message_before_it_is_masked(repo):
+    write_hour(line_of_pushes(repo, "By ann@example.org", "By bob@example.org"), TODAY)
+    mine(keywords=["ann@example.org"])
+    assert messages() == {1: ["By ***@example.org"]}

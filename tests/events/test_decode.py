@@ -124,3 +124,19 @@ def test_a_push_without_a_list_has_no_commits_rather_than_zero():
 def test_a_record_that_is_no_event_is_refused(change):
     with pytest.raises(UNDECODABLE):
         decoded(event(1) | change)
+
+
+@pytest.mark.parametrize("type", ["pushevent", "PUSHEVENT", "Pushevent"])
+def test_a_type_in_another_letter_case_is_the_same_event(type):
+    record = event(
+        1, "PushEvent", commits=[{"author": {"email": "dev@example.com", "name": "Dev"}}]
+    )
+    assert decoded(record | {"type": type}) == decoded(record)
+
+
+def test_an_event_of_2011_may_name_its_actor_only_in_the_payload():
+    record = event(1) | {
+        "actor": {"url": "https://api.github.dev/users/"},
+        "payload": {"actor": "ann"},
+    }
+    assert decoded(record).actor == "ann"

@@ -30,6 +30,7 @@ def test_a_trimmed_pull_request_says_only_what_is_known():
         "number": 4,
         "url": url,
         "state": "closed",
+        "dated_early": True,
     }
     assert (
         summary("PullRequestEvent", action="merged", pull_request={"number": 4})["merged"] is True

@@ -27,7 +27,7 @@ class Handler:
         forgotten = self._services.state.forgotten()
         unwanted, hooked, plain = [], [], []
         for item in self._open(deliveries, forgotten):
-            if forgotten.acted_in(item.event):
+            if forgotten.acted_in(item.event) or self._is_unwanted_private(item):
                 unwanted.append(item)
             elif self._calls.needed_for(item.event):
                 hooked.append(item)
@@ -36,6 +36,11 @@ class Handler:
         self._settler.finish(unwanted, "dropped")
         self._settler.store(plain)
         self._calls.make(hooked)
+
+    def _is_unwanted_private(self, item: Item) -> bool:
+        if item.event.public is not False or self._services.settings.private_repos:
+            return False
+        return not any(messages.is_wanted_though_private(one.attributes) for one in item.deliveries)
 
     def _open(self, deliveries: list[Delivery], forgotten: Forgotten) -> Iterable[Item]:
         items: dict[str, Item] = {}

@@ -44,10 +44,11 @@ class Steps(NamedTuple):
 
     def run(self, item: Item) -> str | Drop | None:
         if self.enricher and item.event.enriched is None:
-            item.event = self.enricher.complete(item.event)
+            completed = self.enricher.complete_if_wanted(item.event, self.wanted)
+            if completed is None:
+                return DROP
+            item.event = completed
         event = item.event
-        if event.enriched and event.type == "PushEvent" and not self.wanted.finds_keyword(event):
-            return DROP
         if not self.hooks.handles(event.type):
             return None
         backfill = item.deliveries[0].attributes.get("backfill") == "true"

@@ -9,6 +9,7 @@ import msgspec
 
 from ghtide.events.decode import decode
 from ghtide.events.event import Event
+from ghtide.events.keys import KEY
 from ghtide.events.record import RECORDS, Account, Record, Repo
 from ghtide.events.times import iso
 from ghtide.pipeline.cloud.pubsub import MAX_MESSAGE, Topic
@@ -16,7 +17,6 @@ from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.hours import HOUR_ID
 from ghtide.stores.firestore.parts import write_parts
 
-_KEY = re.compile(r"[0-9a-f]{32}")
 _PARTS_HANDLE = re.compile(r"message-[0-9a-f]{32}-[0-9a-f]{16}-of-\d{1,3}")
 _encode = msgspec.json.Encoder().encode
 _iso = lru_cache(4096)(iso)
@@ -33,12 +33,13 @@ def to_json(event: Event) -> bytes:
         event.public,
         msgspec.Raw(event.payload_json or b"null"),
         other=event.other_json.decode() if event.other_json else None,
+        key=None if event.id else event.key,
     )
     return _encode(record)
 
 
 def from_json(data: bytes, keep_emails: bool) -> Event:
-    """Trusts nothing: the key is computed anew. Raises one of `UNDECODABLE`."""
+    """The event in a message, checked like any record. Raises one of `UNDECODABLE`."""
     event = decode(RECORDS.decode(data), None, keep_emails)
     assert event is not None
     return event
@@ -55,6 +56,8 @@ def publish(topic: Topic, db: Database, event: Event, shared: dict[str, str]) ->
     attributes = {"key": event.key, "type": event.type[:200], **shared}
     if event.repo:
         attributes["repository"] = event.repo[:250]
+    if event.public is False:
+        attributes["private"] = "wanted"  # the processor need not be told so too
     send(topic, db, data, attributes, event.key, event.actor)
     return len(data)
 
@@ -78,7 +81,11 @@ def without_parts(attributes: dict[str, str]) -> dict[str, str]:
 
 def key_in(attributes: dict[str, str]) -> str | None:
     key = attributes.get("key")
-    return key if key and _KEY.fullmatch(key) else None
+    return key if key and KEY.fullmatch(key) else None
+
+
+def is_wanted_though_private(attributes: dict[str, str]) -> bool:
+    return attributes.get("private") == "wanted"
 
 
 def parts_handle(attributes: dict[str, str]) -> str | None:

@@ -36,12 +36,13 @@ class Ahead:
         if (pushes := [push for some in lacking for push in some]) and load.receipt.unit != FEED:
             needed = len(pushes) + len({push.repo for push in pushes})
             log.info("%s: %s", load.receipt.unit, self._enricher.github.limits.foretell(needed))
+        keywords = load.wanted.keywords
         parts, left_out, undecided, gone = [], 0, 0, 0
         for part, pushes in zip(load.parts, lacking, strict=True):
             doomed = set()
             for push in pushes:
                 pushed = self._enricher.pushed(push)
-                if load.wanted.finds_keyword(self._enricher.with_commits(push, pushed)):
+                if load.wanted.finds_keyword(push) or (pushed and pushed.holds_any(keywords)):
                     self._asked[push.key] = push, pushed
                     continue
                 doomed.add(push.key)

@@ -1,15 +1,15 @@
 """The commits of a push that does not list them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
-from ghtide.events.emails import without_address
+from ghtide.events.emails import mask_message, without_address
 from ghtide.events.event import Author, Commit, Event
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import Fetched
@@ -26,6 +26,11 @@ class Pushed(NamedTuple):
     commits: list[Commit]
     """Oldest first, beginning with those that the push lists."""
     outcome: Literal["enriched", "partly enriched", "gone"]
+    unmasked: Sequence[str] = ()
+    """The messages as they were written, for keywords alone."""
+
+    def holds_any(self, keywords: Iterable[str]) -> bool:
+        return any(keyword in message for keyword in keywords for message in self.unmasked)
 
     def beyond(self, push: Event) -> list[Fetched]:
         """Those that the push does not list."""
@@ -64,21 +69,22 @@ class Commits:
             return Pushed(listed, "gone")
         known = {commit.sha for commit in listed}
         more = [self._plain(one) for one in found if one.sha not in known]
-        return Pushed(listed + more, "enriched" if whole else "partly enriched")
+        unmasked = [one.commit.message or "" for one in found]
+        return Pushed(listed + more, "enriched" if whole else "partly enriched", unmasked)
 
     def _find(self, push: Event) -> tuple[list[_Commit], bool]:
-        payload = push.payload
-        before, head = _sha(payload.get("before")), _sha(payload.get("head"))
+        fields = push.fields
+        before, head = _sha(fields.before), _sha(fields.head)
         if head is None:
             raise GoneError("the push names no commit")
         if head == before or not head.strip("0"):  # the latter deletes a branch
             return [], True
         card = self._cards.of(push.repo or "")
-        path, size = path_of(card.full_name), payload.get("size")
+        path, size = path_of(card.full_name), fields.size
         with suppress(GoneError, UnanswerableError):
             if before and before.strip("0"):
                 return self._moved(path, before, head)
-            if isinstance(size, int) or (before and _is_default(payload, card)):
+            if isinstance(size, int) or (before and _is_default(fields.ref, card)):
                 return self._ancestry(path, head, size)
             # A new branch brings what the default one lacks, unless it has been merged since.
             found, whole = self._compare(path, quote(card.default_branch or "HEAD"), head)
@@ -120,14 +126,16 @@ class Commits:
 
     def _plain(self, found: _Commit) -> Commit:
         name = found.commit.author.name if found.commit.author else None
-        author = Author(name if self._keep_emails else without_address(name))
-        return Commit(found.sha, found.commit.message, author)
+        message = found.commit.message
+        if not self._keep_emails:
+            name, message = without_address(name), message and mask_message(message)
+        return Commit(found.sha, message, Author(name))
 
 
-def _sha(value: Any) -> str | None:
-    return value if isinstance(value, str) and _SHA.fullmatch(value) else None
+def _sha(value: str | None) -> str | None:
+    return value if value and _SHA.fullmatch(value) else None
 
 
-def _is_default(payload: dict[str, Any], card: Card) -> bool:
+def _is_default(ref: str | None, card: Card) -> bool:
     """A push that creates the default branch brings all of its history."""
-    return bool(payload.get("ref") == f"refs/heads/{card.default_branch}")
+    return ref == f"refs/heads/{card.default_branch}"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ghtide.errors import GhtideError
 from ghtide.events.emails import scrub
 from ghtide.events.event import Event
+from ghtide.events.filter import Filter
 from ghtide.events.times import iso, now
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.commits import Commits, Pushed
@@ -35,6 +36,15 @@ class Enricher:
         if event.lacks_commits:
             return self.with_commits(event, self.pushed(event))
         return self._with_pull_request(event) if event.type == "PullRequestEvent" else event
+
+    def complete_if_wanted(self, event: Event, wanted: Filter) -> Event | None:
+        """`complete`, or `None` for a push whose commits turn out to hold none of the keywords."""
+        if not event.lacks_commits or wanted.finds_keyword(event):
+            return self.complete(event)
+        pushed = self.pushed(event)
+        completed = self.with_commits(event, pushed)
+        is_ruled_out = pushed and completed.enriched and not pushed.holds_any(wanted.keywords)
+        return None if is_ruled_out else completed
 
     def pushed(self, push: Event) -> Pushed | None:
         """`None` if it is worth asking again later."""
