@@ -14,6 +14,7 @@ from ghtide.events.bots import BOT_SUFFIX as BOT_SUFFIX
 from ghtide.events.bots import Bots
 from ghtide.events.event import Event
 from ghtide.events.names import LOGIN, REPO_OR_OWNER
+from ghtide.events.repositories import Choice, Meaning, is_listed
 from ghtide.events.times import HOUR
 from ghtide.events.types import TYPE_NAME
 from ghtide.wording import some
@@ -44,6 +45,8 @@ class Filter(msgspec.Struct, frozen=True):
     end: datetime | None = None
     repo_ids: frozenset[int] = frozenset()
     """Ids that `repos` are known by, so that they match under a new name too."""
+    meanings: frozenset[Meaning] = frozenset()
+    """In a question to a lake, what the entries of `repos` and `exclude_repos` stand for there."""
 
     def __post_init__(self) -> None:
         # These values become SQL text, so no filter may exist with others.
@@ -66,16 +69,32 @@ class Filter(msgspec.Struct, frozen=True):
         return self.admits_type(type)
 
     def admits_repo(self, repo: str | None, repo_id: int | None = None) -> bool:
-        listed = not self.repos or _listed(repo, self.repos) or repo_id in self.repo_ids
-        return listed and not _listed(repo, self.exclude_repos)
+        if self.meanings:
+            chosen, excluded = self.choices()
+            listed = not self.repos or chosen.has(repo, repo_id)
+            return listed and not excluded.has(repo, repo_id)
+        listed = not self.repos or is_listed(repo, self.repos) or repo_id in self.repo_ids
+        return listed and not is_listed(repo, self.exclude_repos)
+
+    def choices(self) -> tuple[Choice, Choice]:
+        """The rows that `repos` chooses, and those that `exclude_repos` leaves out."""
+        chosen = _choice(self.repos, self.meanings)
+        if self.repo_ids:
+            chosen = chosen._replace(ids=chosen.ids | self.repo_ids)
+        return chosen, _choice(self.exclude_repos, self.meanings)
 
     def of_repos(self) -> "Filter":
         """The filter that asks only for the same repositories."""
-        return Filter(repos=self.repos, exclude_repos=self.exclude_repos, repo_ids=self.repo_ids)
+        return Filter(
+            repos=self.repos,
+            exclude_repos=self.exclude_repos,
+            repo_ids=self.repo_ids,
+            meanings=self.meanings,
+        )
 
     def lists(self, repo: str) -> bool:
         """Whether `repos` has this name or its owner."""
-        return _listed(repo, self.repos)
+        return is_listed(repo, self.repos)
 
     def admits_type(self, type: str) -> bool:
         if (self.types and type not in self.types) or type in self.exclude_types:
@@ -107,7 +126,7 @@ class Filter(msgspec.Struct, frozen=True):
     def includes(self, other: "Filter") -> bool:
         """Whether this filter provably keeps every event that `other` keeps.
 
-        Renames are left out of the proof: `repo_ids` is knowledge about a list, not a choice.
+        Renames are left out of the proof: ids and meanings are knowledge, not a choice.
         """
         return (
             self._includes_types(other)
@@ -126,12 +145,12 @@ class Filter(msgspec.Struct, frozen=True):
         return not self.types and self.exclude_types <= other.exclude_types
 
     def _includes_repos(self, other: "Filter") -> bool:
-        if self.repos and not _all(_listed(repo, self.repos) for repo in other.repos):
+        if self.repos and not _all(is_listed(repo, self.repos) for repo in other.repos):
             return False
         owners = {repo.partition("/")[0] for repo in other.repos}
         return all(
-            _listed(excluded, other.exclude_repos)
-            or (other.repos and excluded not in owners and not _listed(excluded, other.repos))
+            is_listed(excluded, other.exclude_repos)
+            or (other.repos and excluded not in owners and not is_listed(excluded, other.repos))
             for excluded in self.exclude_repos
         )
 
@@ -170,7 +189,7 @@ class Filter(msgspec.Struct, frozen=True):
 
     def to_json(self) -> str:
         """The form that ledgers record. Equal filters give equal text."""
-        chosen = msgspec.structs.replace(self, repo_ids=frozenset())
+        chosen = msgspec.structs.replace(self, repo_ids=frozenset(), meanings=frozenset())
         fields = {name: value for name, value in msgspec.structs.asdict(chosen).items() if value}
         if not self.exclude_bots:
             del fields["bots"]
@@ -192,9 +211,7 @@ def _require(pattern: re.Pattern[str], *kinds: frozenset[str]) -> None:
             raise UsageError(f"{value!r} cannot be in a filter; use Settings to build one")
 
 
-def _listed(repo: str | None, entries: frozenset[str]) -> bool:
-    name = (repo or "").lower()
-    return name in entries or name.partition("/")[0] in entries
+_choice = lru_cache(16)(Choice.of)
 
 
 def _holds(text: str, keywords: frozenset[str]) -> bool:

@@ -7,14 +7,15 @@ backslashes, so they are safe as literals. Keywords, which may be any text, are 
 from collections.abc import Iterable
 
 from ghtide.events.filter import Filter
+from ghtide.events.repositories import Choice
 
 
 def type_conditions(wanted: Filter) -> list[str]:
     conditions = ["type = 'PushEvent'"] if wanted.keywords else []
     if wanted.types:
-        conditions.append(_one_of("type", wanted.types))
+        conditions.append(one_of("type", wanted.types))
     if wanted.exclude_types:
-        conditions.append("NOT " + _one_of("type", wanted.exclude_types))
+        conditions.append("NOT " + one_of("type", wanted.exclude_types))
     return conditions
 
 
@@ -22,27 +23,34 @@ def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> l
     """`repo`, `repo_id` and `actor` are the names of the columns."""
     conditions = ["NOT " + wanted.bots.condition(actor)] if wanted.exclude_bots else []
     repo, actor = (f"LOWER(COALESCE({column}, ''))" for column in (repo, actor))
+    chosen, excluded = wanted.choices()
     if wanted.repos:
-        ids = [_one_of(repo_id, wanted.repo_ids)] if wanted.repo_ids else []
-        conditions.append(_either(_listed(repo, wanted.repos) + ids))
+        conditions.append(_has(chosen, repo, repo_id))
     if wanted.exclude_repos:
-        conditions.append("NOT " + _either(_listed(repo, wanted.exclude_repos)))
+        conditions.append("NOT " + _has(excluded, repo, repo_id))
     if wanted.actors:
-        conditions.append(_one_of(actor, wanted.actors))
+        conditions.append(one_of(actor, wanted.actors))
     if wanted.exclude_actors:
-        conditions.append("NOT " + _one_of(actor, wanted.exclude_actors))
+        conditions.append("NOT " + one_of(actor, wanted.exclude_actors))
     return conditions
+
+
+def _has(choice: Choice, repo: str, repo_id: str) -> str:
+    """`Choice.has` as SQL that is never NULL."""
+    conditions = _listed(repo, choice.entries)
+    if choice.ids:
+        conditions.append(one_of(f"COALESCE({repo_id}, -1)", choice.ids))
+    if choice.names:
+        conditions.append(f"({repo_id} IS NULL AND {one_of(repo, choice.names)})")
+    return f"({' OR '.join(conditions)})"
 
 
 def _listed(repo: str, entries: frozenset[str]) -> list[str]:
     names = {entry for entry in entries if "/" in entry}
     columns = ((repo, names), (f"REGEXP_EXTRACT({repo}, '^[^/]*')", entries - names))
-    return [_one_of(column, values) for column, values in columns if values]
+    return [one_of(column, values) for column, values in columns if values]
 
 
-def _one_of(column: str, values: Iterable[str] | Iterable[int]) -> str:
+def one_of(column: str, values: Iterable[str] | Iterable[int]) -> str:
+    """A test that the column has one of the values, which must be safe as literals."""
     return f"({column} IN ({', '.join(sorted(map(repr, values)))}))"
-
-
-def _either(conditions: list[str]) -> str:
-    return f"({' OR '.join(conditions)})"

@@ -77,5 +77,7 @@ def _receipts(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _identity(wanted: Filter) -> str:
-    """A rename that the lake has learnt of since makes a filter wider."""
-    return digest(filter_id(wanted), sorted(wanted.repo_ids))
+    """What the lake has learnt since of a rename can make a filter select older events."""
+    chosen, excluded = wanted.choices()
+    rest = chosen.names - wanted.repos, excluded.ids, excluded.names
+    return digest(filter_id(wanted), sorted(chosen.ids), *(map(sorted, rest) if any(rest) else ()))

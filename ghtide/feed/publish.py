@@ -77,7 +77,7 @@ def publish(
     checked, lake = (layout or Layout()).checked(), Lake.open(settings.store)
 
     def read(snapshot: Snapshot) -> Publication:
-        wanted = selected(settings, snapshot)
+        wanted = selected(settings, snapshot, public=True)
         with open_folder(folder) as opened:
             publisher = _Publisher(opened, checked, snapshot, wanted)
             removed, added = publisher.remove_forgotten(), publisher.add_events(recheck)

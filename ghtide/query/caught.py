@@ -50,7 +50,7 @@ def caught(settings: Settings) -> pa.Table:
 
 def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
     wanted = selected(settings, snapshot)
-    condition = where(wanted.of_repos(), "events").text
+    condition = where(replace(wanted.of_repos(), private_repos=True), "events").text
     with connect(snapshot) as db:
         readings, spans = _readings(snapshot, wanted, _repos(db, wanted, condition))
         lacking = _beyond_the_history(snapshot, readings, spans)

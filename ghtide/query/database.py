@@ -20,6 +20,9 @@ from ghtide.stores.lake.snapshot import Snapshot
 Database = duckdb.DuckDBPyConnection
 
 _KINDS: tuple[Kind, ...] = ("events", "commits", *FACTS, "bad", "ledger", "filters")
+_PRIVATE_KEYS = """
+CREATE OR REPLACE VIEW private_keys AS SELECT key, batch FROM events_files WHERE NOT public;
+"""
 _SQL_TYPES = {
     pa.string(): "VARCHAR",
     pa.int64(): "BIGINT",
@@ -72,22 +75,27 @@ def pattern_fault(db: Database, pattern: str) -> str | None:
 
 def create_views(db: Database, snapshot: Snapshot) -> None:
     """Makes the views, or points them to a newer snapshot."""
-    if snapshot.root.is_remote:
-        from ghtide.stores.lake.ranges import BucketFiles
-
-        if not db.filesystem_is_registered(BucketFiles.protocol):
-            db.register_filesystem(BucketFiles(snapshot.root))
+    open_bucket(db, snapshot.root)
     chosen = {kind: snapshot.files(kind) for kind in _KINDS}
     chosen["commits"] += chosen["fetched"]
     views = [
         f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, its_files)};"
         for kind, its_files in chosen.items()
     ]
-    db.execute("".join(views) + _views_sql())
+    db.execute("".join(views) + _PRIVATE_KEYS + _views_sql())
+
+
+def open_bucket(db: Database, root: Root) -> None:
+    """Lets the database read the lake's files, if they lie in a bucket."""
+    if root.is_remote:
+        from ghtide.stores.lake.ranges import BucketFiles
+
+        if not db.filesystem_is_registered(BucketFiles.protocol):
+            db.register_filesystem(BucketFiles(root))
 
 
 def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
-    """A query for all rows of some files of one kind, for a database that has the views."""
+    """A query for all rows of some files of one kind, for a database that can read them."""
     types = {field.name: _SQL_TYPES[field.type] for field in schema_of(kind)}
     if not chosen:
         nulls = ", ".join(f'NULL::{type} AS "{name}"' for name, type in types.items())

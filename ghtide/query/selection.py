@@ -9,16 +9,24 @@ from ghtide.coverage import NO_MESSAGES, Coverage, coverage, filtered_blindly
 from ghtide.events.filter import Filter
 from ghtide.events.pushdown import name_conditions, type_conditions
 from ghtide.events.renames import follow
+from ghtide.events.repositories import Choice
 from ghtide.query.database import Database, connect
+from ghtide.query.followed import as_kept
+from ghtide.query.names import look_up
 from ghtide.query.unenriched import has_recent_events, lacks_messages
 from ghtide.settings import Settings
 from ghtide.sources.hours import FIRST_HOUR
 from ghtide.stores.lake import notes
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.ledger import Ledger
 
 View = Literal["events", "commits"]
 
 _HOLDS_KEYWORD = "list_bool_or([contains(message, keyword) FOR keyword IN $keywords])"
+_IS_PUBLIC = {
+    "events": "public IS NOT false",
+    "commits": "key NOT IN (SELECT key FROM private_keys)",
+}
 
 
 class Sql(NamedTuple):
@@ -29,11 +37,25 @@ class Sql(NamedTuple):
         return Sql(f"{self.text} AND {other.text}", self.parameters | other.parameters)
 
 
-def selected(settings: Settings, snapshot: Snapshot) -> Filter:
-    """The settings' filter with its time range, following the renames that the lake has seen."""
+def selected(settings: Settings, snapshot: Snapshot, *, public: bool = False) -> Filter:
+    """The settings as a question to the lake, with their names resolved to repositories.
+
+    It selects stored private events too, unless the answer is for the `public`.
+    """
+    start, end = settings.span()
+    wanted = replace(settings.filter(), start=start, end=end, private_repos=not public)
+    entries = wanted.repos | wanted.exclude_repos
+    return replace(wanted, meanings=look_up(snapshot, entries, not public)) if entries else wanted
+
+
+def watched(settings: Settings, snapshot: Snapshot) -> Filter:
+    """The settings as a filter for what to fetch. A name keeps every repository that had it."""
     start, end = settings.span()
     wanted = replace(settings.filter(), start=start, end=end)
-    return follow(wanted, notes.read_names(snapshot)) if wanted.repos else wanted
+    if not wanted.repos:
+        return wanted
+    ids = Choice.of(wanted.repos, look_up(snapshot, wanted.repos, True)).ids
+    return follow(replace(wanted, repo_ids=ids), notes.read_names(snapshot))
 
 
 def where(wanted: Filter, view: View) -> Sql:
@@ -48,6 +70,8 @@ def where(wanted: Filter, view: View) -> Sql:
         parameters["keywords"] = sorted(wanted.keywords)
         pushes = f"key IN (SELECT key FROM commits WHERE {_HOLDS_KEYWORD})"
         conditions.append(_HOLDS_KEYWORD if view == "commits" else pushes)
+    if not wanted.private_repos:
+        conditions.append(_IS_PUBLIC[view])
     if view == "events":
         conditions += type_conditions(wanted)
     elif not wanted.admits_type("PushEvent"):
@@ -64,22 +88,54 @@ def define_forgotten(db: Database, snapshot: Snapshot) -> None:
     db.execute(f"CREATE OR REPLACE MACRO is_forgotten(login, id) AS coalesce({test}, false)")
 
 
+@lru_cache(maxsize=8)
+def ledger_for(snapshot: Snapshot, wanted: Filter) -> Ledger:
+    """The ledger to compare `wanted` with, which allows for the renames of its repositories."""
+    ledger = notes.read_ledger(snapshot)
+    if not wanted.meanings:
+        return ledger
+    return as_kept(ledger, wanted, notes.read_names(snapshot), notes.read_forgotten(snapshot))
+
+
 @lru_cache(maxsize=8)  # a server is asked about the same range again and again
 def gaps(snapshot: Snapshot, wanted: Filter, view: View = "events") -> Coverage:
-    recorded = notes.read_forgotten(snapshot).mask(wanted)
+    recorded = notes.read_forgotten(snapshot).mask(replace(wanted, private_repos=False))
     if view == "commits":
         recorded = replace(recorded, types=frozenset({"PushEvent"}))
     if wanted.start:
         recorded = replace(recorded, start=max(wanted.start, FIRST_HOUR))
-    return coverage(notes.read_ledger(snapshot), recorded, notes.retained_from(snapshot))
+    return coverage(
+        ledger_for(snapshot, wanted.of_repos()), recorded, notes.retained_from(snapshot)
+    )
 
 
 def warnings(snapshot: Snapshot, wanted: Filter, view: View) -> list[str]:
     """Why an answer from the view may be incomplete."""
-    found = gaps(snapshot, wanted, view).warnings()
+    found = gaps(snapshot, wanted, view).warnings() + reused_names(wanted)
     if (wanted.keywords or view == "commits") and _lacks_messages(snapshot, wanted):
         found.append(NO_MESSAGES)
     return found
+
+
+def reused_names(wanted: Filter) -> list[str]:
+    """A warning for each name that leaves out the stored events of a repository that had it."""
+    warnings = []
+    for meaning in sorted(one for one in wanted.meanings if one.entry in wanted.repos):
+        for other in meaning.namesakes:
+            seen = [one for one in other.sightings if one.in_events]
+            until = max((one.last for one in seen if one.name == meaning.entry), default=None)
+            if until is None or wanted.admits_repo(meaning.entry, other.id):
+                continue
+            if wanted.start and wanted.start > seen[-1].last:
+                continue
+            cure = f"--repo {seen[-1].name}"
+            if seen[-1].name == meaning.entry:
+                cure = f"'ghtide sql' with repo_id = {other.id}"
+            warnings.append(
+                f"{meaning.entry} was the name of another repository until {until:%Y-%m-%d}, "
+                f"whose events are left out; {cure} finds those"
+            )
+    return warnings
 
 
 @lru_cache(maxsize=8)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _PUSHES_VIEW = """
 CREATE OR REPLACE VIEW pushes AS
-SELECT key, id, type, created_at, repo_id, repo, actor, unlisted, batch,
+SELECT key, id, type, created_at, repo_id, repo, actor, public, unlisted, batch,
        unnest(from_json(payload, '{
            "push_id": "BIGINT", "size": "BIGINT", "distinct_size": "BIGINT",
            "ref": "VARCHAR", "head": "VARCHAR", "before": "VARCHAR"

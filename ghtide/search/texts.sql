@@ -1,7 +1,7 @@
 -- What people wrote, other than commit messages, each time that the lake has it. `path` is the
 -- text's place on GitHub below its repository. Only payloads that hold `$needle` are parsed.
 WITH parsed AS (
-    SELECT key, type, created_at, repo_id, repo, actor, unnest(from_json(payload, '{
+    SELECT key, type, created_at, public, repo_id, repo, actor, unnest(from_json(payload, '{
         "issue": {"number": "BIGINT", "title": "VARCHAR", "body": "VARCHAR", "user": {"login": "VARCHAR", "id": "BIGINT"}},
         "pull_request": {"number": "BIGINT", "title": "VARCHAR", "body": "VARCHAR", "user": {"login": "VARCHAR", "id": "BIGINT"}},
         "discussion": {"number": "BIGINT", "title": "VARCHAR", "body": "VARCHAR", "user": {"login": "VARCHAR", "id": "BIGINT"}},
@@ -28,7 +28,7 @@ WITH parsed AS (
            END AS comment_path
     FROM (SELECT *, coalesce(issue, pull_request, discussion) AS item FROM parsed)
 )
-SELECT key, type, created_at, repo_id, repo, unnest([
+SELECT key, type, created_at, public, repo_id, repo, unnest([
     {found_in: 'title', actor: written.user.login, message: written.title, path: item_path},
     {found_in: 'body', actor: written.user.login, message: written.body, path: item_path},
     {found_in: 'comment', actor: actor, message: coalesce(comment.body, review.body), path: comment_path},
@@ -37,7 +37,7 @@ SELECT key, type, created_at, repo_id, repo, unnest([
 ], recursive := true)
 FROM addressed
 UNION ALL
-SELECT repo || '#' || number, if(is_pull_request, 'PullRequestEvent', 'IssuesEvent'), created_at,
+SELECT repo || '#' || number, if(is_pull_request, 'PullRequestEvent', 'IssuesEvent'), created_at, true,
        repo_id, repo, unnest(['title', 'body']), author, unnest([title, body]), 'issues/' || number
 FROM issues
 UNION ALL
@@ -47,7 +47,7 @@ SELECT type || id,
            WHEN 'review_comment' THEN 'PullRequestReviewCommentEvent'
            ELSE 'IssueCommentEvent'
        END,
-       created_at, repo_id, repo, 'comment', author, body,
+       created_at, true, repo_id, repo, 'comment', author, body,
        CASE type
            WHEN 'review' THEN 'pull/' || number || '#pullrequestreview-'
            WHEN 'review_comment' THEN 'pull/' || number || '#discussion_r'

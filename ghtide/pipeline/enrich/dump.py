@@ -12,7 +12,7 @@ from ghtide.events.emails import mask_addresses
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
 from ghtide.pipeline.enrich.recorder import Enrichment, Recorder
-from ghtide.query.selection import selected
+from ghtide.query.selection import watched
 from ghtide.settings import Settings
 from ghtide.sources.github.dump import Dump
 from ghtide.sources.github.facts import GITHUB_OPENED, Issue
@@ -30,7 +30,7 @@ def import_dump(settings: Settings, path: str | Path) -> Enrichment:
     dump = Dump(path)
     with open_writer(Lake.find_or_create(settings.store)) as writer:
         recorder = Recorder(writer, str(dump.path))
-        wanted = selected(settings, recorder.snapshot).of_repos()
+        wanted = watched(settings, recorder.snapshot).of_repos()
         if _was_read(recorder, dump, wanted):
             log.info("%s was read before", dump.path.name)
             return recorder.report

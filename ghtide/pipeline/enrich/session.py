@@ -11,7 +11,7 @@ from ghtide.errors import GhtideError, TransientError
 from ghtide.pipeline.enrich import api
 from ghtide.pipeline.enrich.recorder import Recorder
 from ghtide.query.database import connect
-from ghtide.query.selection import selected
+from ghtide.query.selection import watched
 from ghtide.settings import Settings
 from ghtide.sources.github.enricher import Enricher
 from ghtide.sources.github.failures import GoneError, PrivateError, StopError
@@ -29,7 +29,7 @@ class Session:
         self.settings, self.enricher, self.github = settings, enricher, enricher.github
         self.recorder = Recorder(writer, self.github.url)
         self.report, self.dry_run = self.recorder.report, dry_run
-        self.wanted = selected(settings, writer.lake.snapshot)
+        self.wanted = watched(settings, writer.lake.snapshot)
         self.github.limits.before_pause = self.recorder.commit
 
     def announce(self, job: str, work: str, requests: int) -> bool:

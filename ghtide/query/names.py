@@ -1,0 +1,113 @@
+"""Looks up what names stand for, in an index of all the names that a lake's repositories had."""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from importlib.resources import files
+
+import msgspec
+
+from ghtide.digests import digest
+from ghtide.events.names import REPO_OR_OWNER
+from ghtide.events.pushdown import one_of
+from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
+from ghtide.query.cache import Cache
+from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
+from ghtide.stores.lake import notes
+from ghtide.stores.lake.files import from_micros
+from ghtide.stores.lake.schema import Kind
+from ghtide.stores.lake.snapshot import Snapshot
+
+_KINDS: tuple[Kind, ...] = ("events", "issues", "repos")
+_NAME = "[a-z0-9_.-]{1,100}/[a-z0-9_.-]{1,100}"
+# Files that are newer than the index are read for each question, until there are this many.
+_MOST_NEW_FILES, _MOST_NEW_ROWS = 16, 100_000
+_MERGED = """
+CREATE TABLE merged AS
+SELECT owner, name, repo_id, in_events, is_private, min(first) AS first, max(last) AS last
+FROM sightings GROUP BY ALL ORDER BY owner, name
+"""
+_LOOK_UP = """
+SELECT repo_id, name, min(first), max(last), in_events
+FROM sightings WHERE {condition} AND ({private} OR NOT is_private) GROUP BY ALL
+"""
+
+
+@lru_cache(maxsize=64)  # a server is asked about the same repositories again and again
+def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> frozenset[Meaning]:
+    """What the entries mean in the lake. Without `private`, private events tell nothing."""
+    # The API's redirect, or an event that was not kept, may be all that tells of a name. Such
+    # notes have no time, so they are given the earliest ones, in the order they were written.
+    noted = [
+        Sighting(name.repo_id, name.repo, time, time, in_events=False)
+        for second, name in enumerate(notes.read_names(snapshot))
+        if name.repo_id and "/" in name.repo and REPO_OR_OWNER.fullmatch(name.repo)
+        for time in [from_micros(second * 10**6)]
+    ]
+    with empty_database() as db, plain_errors():
+        _open_index(db, snapshot)
+
+        def where(condition: str) -> set[Sighting]:
+            rows = db.sql(_LOOK_UP.format(condition=condition, private=private)).fetchall()
+            return {
+                Sighting(id, name, from_micros(first), from_micros(last), in_events)
+                for id, name, first, last, in_events in rows
+            }
+
+        def named(names: frozenset[str]) -> set[Sighting]:
+            found = where(_listed(names)) if names else set()
+            return found | {one for one in noted if is_listed(one.name, names)}
+
+        found = named(entries)
+        if ids := {one.repo_id for one in found}:
+            found |= where(one_of("repo_id", ids)) | {one for one in noted if one.repo_id in ids}
+        # Another repository may have taken one of their other names since.
+        others = (one.name for one in found if one.name and not is_listed(one.name, entries))
+        found |= named(frozenset(others))
+    return meanings_of(entries, found)
+
+
+def _listed(entries: frozenset[str]) -> str:
+    """The index is sorted by owner, so the first test skips most of it."""
+    owners = set(map(owner_of, entries))
+    listed = f"{one_of('name', entries)} OR {one_of('owner', entries)}"
+    return f"{one_of('owner', owners)} AND ({listed})"
+
+
+def _open_index(db: Database, snapshot: Snapshot) -> None:
+    """Makes the view `sightings`, and brings the kept index up to date if it is far behind."""
+    kept = Cache(db, snapshot, "names", digest(_script()))
+    batch, version = max(_usable(snapshot, kept.versions("merged")), default=(0, ""))
+    if not (version and kept.load("merged", version, view="earlier")):
+        batch = 0
+
+    new = [file for file in snapshot.files(*_KINDS) if file.last_batch > batch]
+    scans = {
+        kind: scan(snapshot.root, kind, [file for file in new if file.kind == kind])
+        for kind in _KINDS
+    }
+    open_bucket(db, snapshot.root)
+    db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME, **scans)}")
+    db.execute(f"CREATE VIEW sightings AS FROM fresh {'UNION ALL FROM earlier' if batch else ''}")
+    if len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS:
+        db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM merged")
+        receipts = len(notes.read_ledger(snapshot).receipts)
+        kept.keep(["merged"], _version(snapshot, snapshot.last_batch, receipts))
+
+
+def _version(snapshot: Snapshot, batch: int, receipts: int) -> str:
+    """A lake that was restored uses its batch numbers again, but its receipts differ."""
+    last_receipt = notes.read_ledger(snapshot).receipts[receipts - 1 : receipts]
+    return f"{batch}_{receipts}_{digest(msgspec.json.encode(last_receipt))}"
+
+
+def _usable(snapshot: Snapshot, versions: list[str]) -> Iterable[tuple[int, str]]:
+    """The versions that were made from this snapshot or an earlier one, with their last batch."""
+    for version in versions:
+        batch, receipts = map(int, version.split("_")[:2])
+        if batch <= snapshot.last_batch and version == _version(snapshot, batch, receipts):
+            yield batch, version
+
+
+@cache
+def _script() -> str:
+    return files(__package__).joinpath("names.sql").read_text()
