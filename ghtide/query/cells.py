@@ -1,44 +1,62 @@
 """Arrow columns as plain values and as text, spelled alike in every format."""
 
+import json
+import math
+import re
+from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from ghtide.errors import UsageError
+from ghtide.query import types
+from ghtide.query.times import duration_text, is_time, time_texts
 
 ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
 
-_SECONDS = range(-62_135_596_800, 253_402_300_800)  # the years 1 to 9999
-_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_INFINITY = 2**63 - 1  # as DuckDB writes it in any unit
-_OUT_OF_RANGE = "a time lies outside the years 1 to 9999; cast it to VARCHAR"
+_ESCAPED_BYTE = re.compile(rb"""[^ -~]|['"\\]""")
+_NOT_FINITE = {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}
 
 
 def values(column: pa.Array) -> list[Any]:
-    """What `ENCODER` takes. Times and durations are in ISO 8601."""
-    if pa.types.is_timestamp(column.type):
-        return list(_times(column).to_pylist())
-    if pa.types.is_interval(column.type):
-        return [span and _duration(*span) for span in column.to_pylist()]
-    try:
-        return list(column.to_pylist())
-    except OverflowError:  # a date, or a time in a list or struct
-        raise UsageError(_OUT_OF_RANGE) from None
+    """The values of a column, for `ENCODER`. Times and durations are in ISO 8601."""
+    type = column.type
+    if is_time(type):
+        return list(time_texts(column).to_pylist())
+    if pa.types.is_struct(type):
+        return _structs(column)
+    if types.is_list(type):
+        return _lists(column)
+    if pa.types.is_float32(type):  # by way of text, 0.1 does not become 0.10000000149011612
+        column = column.cast(pa.string()).cast(pa.float64())
+
+    found: list[Any] = column.to_pylist()
+    if pa.types.is_floating(type):  # JSON has no number for these, and null would mean unknown
+        return [x if x is None or math.isfinite(x) else str(x) for x in found]
+    if pa.types.is_decimal(type):
+        return [None if x is None else msgspec.Raw(format(x, "f")) for x in found]
+    if pa.types.is_binary(type):
+        return [None if x is None else _blob_text(x) for x in found]
+    return found
 
 
 def texts(column: pa.Array) -> list[str | None]:
+    """The values of a column as text. Lists, structs and maps are JSON."""
     found = values(column)
-    if pa.types.is_string(column.type) or pa.types.is_timestamp(column.type):
+    if pa.types.is_string(column.type) or is_time(column.type):
         return found
     if not column.null_count and (is_number(column.type) or pa.types.is_boolean(column.type)):
-        return list(ENCODER.encode_lines(found).decode().splitlines())
+        return list(ENCODER.encode_lines(found).decode().replace('"', "").splitlines())
     return list(map(_text, found))
 
 
 def is_number(type: pa.DataType) -> bool:
     return bool(
-        pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type)
+        pa.types.is_integer(type)
+        or pa.types.is_floating(type)
+        or pa.types.is_decimal(type)
+        or types.wrapper_of(type) == types.INTEGER
     )
 
 
@@ -48,19 +66,35 @@ def _text(value: Any) -> str | None:
     return ENCODER.encode(value).decode().strip('"')
 
 
-def _times(column: pa.Array) -> pa.Array:
-    """A cast and two edits are ten times as fast as `strftime`."""
-    import pyarrow.compute as pc
-
-    for ticks in filter(None, pc.min_max(column.view(pa.int64())).as_py().values()):
-        if abs(ticks) == _INFINITY or ticks // _IN_A_SECOND[column.type.unit] not in _SECONDS:
-            raise UsageError(_OUT_OF_RANGE)
-    naive = column.cast(pa.timestamp("us"), safe=False)
-    spelled = pc.binary_replace_slice(naive.cast(pa.string()), 10, 11, "T")
-    spelled = pc.replace_substring(spelled, ".000000", "")
-    return pc.binary_join_element_wise(spelled, "Z", "") if column.type.tz else spelled
+def _lists(column: pa.Array) -> list[Any]:
+    """A map is a list of pairs, since its keys need not be text."""
+    lists = types.as_plain_list(column)
+    items = values(lists.values)
+    if pa.types.is_map(column.type):
+        items = [list(entry.values()) for entry in items]
+    spans = zip(column.is_valid().to_pylist(), pairwise(lists.offsets.to_pylist()), strict=True)
+    return [items[start:end] if valid else None for valid, (start, end) in spans]
 
 
-def _duration(months: int, days: int, nanoseconds: int) -> str:
-    seconds = f"{nanoseconds / 1e9:.6f}".rstrip("0").rstrip(".")
-    return f"P{months}M{days}DT{seconds}S"
+def _structs(column: pa.Array) -> list[Any]:
+    names, wrapper = column.type.names, types.wrapper_of(column.type)
+    rows = zip(column.is_valid().to_pylist(), *map(values, column.flatten()), strict=True)
+    return [_struct(wrapper, names, fields) if valid else None for valid, *fields in rows]
+
+
+def _struct(wrapper: str | None, names: list[str], fields: list[Any]) -> Any:
+    match wrapper:
+        case types.INTEGER:
+            return msgspec.Raw(fields[0])
+        case types.INTERVAL:
+            return duration_text(*fields)
+        case types.UNION:
+            return fields[names.index(fields[0])]
+        case types.VARIANT:
+            return json.loads(fields[0], parse_float=Decimal, parse_constant=_NOT_FINITE.get)
+    return dict(zip(names, fields, strict=True))
+
+
+def _blob_text(blob: bytes) -> str:
+    """As DuckDB spells it, and reads it back."""
+    return _ESCAPED_BYTE.sub(lambda byte: rb"\x%02X" % ord(byte[0]), blob).decode()

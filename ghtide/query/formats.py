@@ -11,7 +11,9 @@ import msgspec
 import pyarrow as pa
 
 from ghtide.errors import UsageError
+from ghtide.query import types
 from ghtide.query.cells import ENCODER, is_number, texts, values
+from ghtide.query.times import is_time
 from ghtide.stores.lake.schema import JSON_COLUMNS
 from ghtide.wording import printable
 
@@ -25,6 +27,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".parquet": "parquet",
 }
 _FORMULA = r"^([\x00\t\r]|\s*[=+\-@])"
+_NEGATIVE_NUMBER = r"^-[\d.]+([eE][+-]?\d+)?$"
 _TERMINAL_CONTROL = re.compile(
     rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]"
 )
@@ -42,20 +45,22 @@ def format_for(path: Path) -> Format:
 def write_rows(rows: pa.RecordBatchReader, format: Format, out: BinaryIO) -> int:
     """Streams the rows out, and says how many there were."""
     count = 0
+    names = types.distinct_names(rows.schema.names)
+    schema = pa.schema(map(pa.Field.with_name, rows.schema, names))
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal count
         for batch in rows:
             count += batch.num_rows
             if batch.num_rows:
-                yield batch
+                yield batch.rename_columns(names)
 
     if format == "parquet":
-        _parquet(rows.schema, batches(), out)
+        _parquet(schema, batches(), out)
     elif format == "table":
-        _table(rows.schema, batches(), out)
+        _table(schema, batches(), out)
     else:
-        chunks = _csv(rows.schema, batches()) if format == "csv" else _json(batches(), format)
+        chunks = _csv(schema, batches()) if format == "csv" else _json(batches(), format)
         # In a file, text stays as it was written. On a terminal, that could run commands.
         out.writelines(map(_for_terminal, chunks) if out.isatty() else chunks)
     return count
@@ -68,7 +73,7 @@ def _for_terminal(chunk: bytes) -> bytes:
 def _json(batches: Iterator[pa.RecordBatch], format: Format) -> Iterator[bytes]:
     opening = b"[\n"
     for batch in batches:
-        names = _distinct(batch.schema.names)
+        names = batch.schema.names
         columns = map(_json_values, names, batch.columns)
         records = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
         lines = ENCODER.encode_lines(records)
@@ -97,45 +102,82 @@ def _nested(text: bytes | None) -> msgspec.Raw | str | None:
     return text.decode()
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """A join can give two columns one name, and a JSON object would lose one."""
-    repeats = (names[:index].count(name) for index, name in enumerate(names))
-    return [f"{name}_{n}" if n else name for name, n in zip(names, repeats, strict=True)]
-
-
 def _csv(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
-    import pyarrow.compute as pc
     import pyarrow.csv
 
-    def cells(column: pa.Array) -> pa.Array:
-        if is_number(column.type) or pa.types.is_boolean(column.type):
-            return column
-        if not pa.types.is_string(column.type):
-            column = pa.array(texts(column), pa.string())
-        formulas = pc.match_substring_regex(column, _FORMULA)
-        if not pc.any(formulas).as_py():
-            return column
-        return pc.if_else(formulas, pc.binary_join_element_wise("'", column, ""), column)
-
-    yield ",".join(map(_heading, schema.names)).encode() + b"\n"
+    headings = types.distinct_names([re.sub(_FORMULA, r"'\1", name) for name in schema.names])
+    yield ",".join(map(_quoted, headings)).encode() + b"\n"
     for batch in batches:
         buffer = pa.BufferOutputStream()
-        safe = pa.record_batch(list(map(cells, batch.columns)), names=schema.names)
+        safe = pa.record_batch(list(map(_csv_cells, batch.columns)), names=schema.names)
         pyarrow.csv.write_csv(safe, buffer, pyarrow.csv.WriteOptions(include_header=False))
         yield buffer.getvalue().to_pybytes()
 
 
-def _heading(name: str) -> str:
-    name = re.sub(_FORMULA, r"'\1", name)
+def _csv_cells(column: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    type = column.type
+    if pa.types.is_decimal(type) and type.scale > 6:  # Arrow would write zero as 0E-7
+        return _as_text(column)
+    if types.wrapper_of(type) == types.INTEGER or is_time(type):
+        return _as_text(column)
+    if is_number(type) or pa.types.is_boolean(type):
+        return column
+    cells = column if pa.types.is_string(type) else _as_text(column)
+    formulas = pc.match_substring_regex(cells, _FORMULA)
+    if types.wrapper_of(type):  # in a union or a variant, -1 may be a number
+        formulas = pc.and_not(formulas, pc.match_substring_regex(cells, _NEGATIVE_NUMBER))
+    if not pc.any(formulas).as_py():
+        return cells
+    return pc.if_else(formulas, pc.binary_join_element_wise("'", cells, ""), cells)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    return pa.array(texts(column), pa.string())
+
+
+def _quoted(name: str) -> str:
     return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
 
 
 def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(out, schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    def storable(columns: list[pa.Array]) -> pa.RecordBatch:
+        converted = [types.convert_nested(column, _for_parquet) for column in columns]
+        return pa.record_batch(converted, names=schema.names)
+
+    first = next(batches, None)
+    stored = storable(first.columns if first else [pa.nulls(0, type) for type in schema.types])
+    with pq.ParquetWriter(out, stored.schema, compression="zstd") as writer:
+        writer.write_batch(stored)
+        for batch in map(storable, (batch.columns for batch in batches)):
+            try:
+                writer.write_batch(batch.cast(stored.schema))
+            except pa.ArrowInvalid:  # the first rows chose a decimal, which cannot be undone
+                raise UsageError(
+                    "a HUGEINT has 39 digits, which is too many for Parquet; cast it to VARCHAR"
+                ) from None
+
+
+def _for_parquet(column: pa.Array) -> pa.Array:
+    """Replaces the types that Arrow cannot write to Parquet, or cannot read back."""
+    type = column.type
+    if type == types.HUGEINT:
+        digits = column.cast(pa.string())
+        return column if types.most_digits(digits) <= type.precision else digits
+    if pa.types.is_fixed_size_list(type):
+        return types.as_plain_list(column)
+    match types.wrapper_of(type):
+        case types.INTEGER | types.VARIANT:
+            return column.flatten()[0]
+        case types.INTERVAL:
+            return _as_text(column)
+        case types.UNION:  # the members, of which all but one are null
+            members = column.flatten()[1:]
+            return pa.StructArray.from_arrays(members, type.names[1:], mask=column.is_null())
+    return _as_text(column) if type == pa.struct([]) else column
 
 
 def _table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:

@@ -2,22 +2,73 @@
 
 from contextlib import suppress
 
-import duckdb
 import pyarrow as pa
 
-_HUGEINT = pa.decimal128(38, 0)
+from ghtide.query import types
+from ghtide.query.cells import texts
+from ghtide.query.times import fits_python, is_time, time_texts
+
+_MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 
 
 def for_data_frames(table: pa.Table) -> pa.Table:
-    return pa.table(list(map(_plain, table.columns)), names=table.column_names)
+    """Converts a table that `exact_rows` gave. A value that fits no better type becomes text."""
+    names = types.distinct_names(table.column_names)
+    return pa.table(list(map(_converted, table.columns)), names=names)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type == _HUGEINT:  # as every sum of integers is, which pandas holds as objects
-        with suppress(pa.ArrowInvalid):  # it really needs more than 64 bits
-            return column.cast(pa.int64())
-    if pa.types.is_interval(column.type):  # which Polars refuses. A month counts as 30 days.
-        with duckdb.connect() as db:
-            micros = db.from_arrow(pa.table({"span": column})).select("epoch_us(span)")
-            return micros.to_arrow_table()[0].cast(pa.duration("us"))
+def _converted(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    chunks = [types.convert_nested(chunk, _plain) for chunk in column.chunks]
+    if len({chunk.type for chunk in chunks}) != 1:  # the values decide the type, so all must do so
+        chunks = [types.convert_nested(column.combine_chunks(), _plain)]
+    return pa.chunked_array(chunks)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if column.type == types.HUGEINT:  # as every sum of integers is, which pandas holds as objects
+        return _narrowest(column.cast(pa.string()))
+    if is_time(column.type):
+        return column if fits_python(column) else time_texts(column)
+    match types.wrapper_of(column.type):
+        case types.INTEGER:
+            return _narrowest(column.flatten()[0])
+        case types.INTERVAL:
+            return _durations(column)
+        case types.UNION:
+            return _union(column)
+        case types.VARIANT:
+            return column.flatten()[0]
     return column
+
+
+def _narrowest(digits: pa.Array) -> pa.Array:
+    """Whole numbers, given as text, in the first type that holds them all."""
+    with suppress(pa.ArrowInvalid):
+        return digits.cast(pa.int64())
+    for type in (types.HUGEINT, pa.decimal256(76, 0)):
+        if types.most_digits(digits) <= type.precision:
+            return digits.cast(type)
+    return digits
+
+
+def _durations(intervals: pa.Array) -> pa.Array:
+    """Polars refuses Arrow's intervals. A month counts as 30 days, as it does in DuckDB."""
+    import pyarrow.compute as pc
+
+    months, days, micros = intervals.flatten()
+    try:
+        whole_days = pc.multiply_checked(
+            pc.add(pc.multiply(months, 30), days), _MICROSECONDS_IN_A_DAY
+        )
+        return pc.add_checked(whole_days, micros).cast(pa.duration("us"))
+    except pa.ArrowInvalid:  # over 292,000 years
+        return pa.array(texts(intervals), pa.string())
+
+
+def _union(column: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    tags, *members = column.flatten()
+    names = column.type.names[1:]
+    codes = pc.index_in(tags, pa.array(names)).fill_null(0).cast(pa.int8())
+    return pa.UnionArray.from_sparse(codes, members, names)

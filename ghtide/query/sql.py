@@ -13,7 +13,9 @@ import pyarrow as pa
 from ghtide.coverage import NO_MESSAGES
 from ghtide.errors import UsageError
 from ghtide.query.database import Database, connect, one_line
+from ghtide.query.fields import register_fields
 from ghtide.query.frames import for_data_frames
+from ghtide.query.types import exact_rows
 from ghtide.query.unenriched import lacks_messages
 from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 BATCH_ROWS = 8192
+_PULL_FIELDS = ["number", "title", "author", "labels", "state", "merged", "merged_at"]
 _VIEWS = "SELECT view_name FROM duckdb_views() WHERE NOT internal ORDER BY view_oid"
 
 
@@ -44,7 +47,7 @@ def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatch
             result = db.sql(query)
             if result is None:  # a statement such as COPY gives no rows
                 return consume(pa.table({}).to_reader())
-            return consume(result.to_arrow_reader(BATCH_ROWS))
+            return consume(exact_rows(result, BATCH_ROWS))
 
     return reading(Lake.open(settings.store), read)
 
@@ -53,6 +56,7 @@ def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatch
 def connect_fully(snapshot: Snapshot) -> Iterator[Database]:
     """With every view that users can query."""
     with connect(snapshot) as db:
+        register_fields(db, "pull_request_files", _PULL_FIELDS, "starts_with(type, 'PullRequest')")
         db.execute(files(__package__).joinpath("more_views.sql").read_text())
         yield db
 

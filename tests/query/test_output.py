@@ -6,7 +6,6 @@ import pty
 import subprocess
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -145,18 +144,6 @@ def test_csv_does_not_let_a_nul_hide_a_formula():
     out = io.BytesIO()
     write_rows(pa.table({"text": ["\0=1"]}).to_reader(), "csv", out)
     assert out.getvalue() == b'text\n"\'\0=1"\n'
-
-
-def test_a_time_that_has_no_spelling_is_refused(lake):
-    assert "cast it to VARCHAR" in cli("sql", "SELECT 'infinity'::TIMESTAMP", expect=2).err
-
-
-@pytest.mark.parametrize("type", ["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "DATE"])
-@pytest.mark.parametrize("time", ["infinity", "-infinity"])
-def test_infinity_is_never_written_as_a_real_time(type, time):
-    [column] = duckdb.sql(f"SELECT '{time}'::{type}").to_arrow_table()[0].chunks
-    with pytest.raises(ghtide.UsageError, match="cast it to VARCHAR"):
-        texts(column)
 
 
 def test_a_table_aligns_numbers_to_the_right_and_leaves_nulls_empty():
