@@ -1,11 +1,15 @@
 """A lake's newest snapshot, for a program that runs on while others write."""
 
 import threading
+import time
 from pathlib import Path
 
 from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.sweep import try_to_expire
 from ghtide.stores.lake.table import Lake, commit_path
+
+_SECONDS_BETWEEN_EXPIRIES = 600
 
 
 class Latest:
@@ -17,9 +21,17 @@ class Latest:
         self._snapshot = Snapshot(self._root, [])
         self._version: int | None = None
         self._committed_at: float | None = None
+        self._next_expiry = 0.0
 
     def snapshot(self) -> Snapshot:
         """It has no files while there is no lake."""
+        snapshot = self._newest()
+        if time.time() >= self._next_expiry:
+            self._next_expiry = time.time() + _SECONDS_BETWEEN_EXPIRIES
+            try_to_expire(self._root)
+        return snapshot
+
+    def _newest(self) -> Snapshot:
         with self._lock:
             if self._version is None or not self._is_current(self._version):
                 if lake := Lake.find(str(self._root)):

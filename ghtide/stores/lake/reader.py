@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from ghtide.errors import GhtideError
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.sweep import try_to_expire
 from ghtide.stores.lake.table import Lake
 
 T = TypeVar("T")
@@ -13,6 +14,7 @@ _ATTEMPTS = 10
 
 def reading(lake: Lake, read: Callable[[Snapshot], T]) -> T:
     """Reads the current snapshot, and starts over if a purge removes one of its files meanwhile."""
+    try_to_expire(lake.root)
     for _ in range(_ATTEMPTS):
         snapshot = lake.snapshot
         try:

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ghtide.stores.lake.files import DataFile, Folder
+from ghtide.errors import GhtideError
+from ghtide.stores.lake.files import DataFile, Folder, read_columns
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.table import ConflictError, Lake
 
@@ -27,11 +29,40 @@ def note_replaced(root: Root, files: Iterable[DataFile]) -> str:
     return path
 
 
-def expire(lake: Lake) -> None:
-    """Deletes the replaced files whose time of grace is over."""
-    if lists := _lists(lake.root, before=time.time() - GRACE_SECONDS):
-        lake.root.delete(_listed(lake.root, lists) - _needed(lake))
-        lake.root.delete(lists)
+def expire(root: Root) -> None:
+    """Deletes the replaced files whose time of grace is over, and the caches made from them.
+
+    Whoever uses the lake calls this, since nothing else may ever write to it again.
+    """
+    cutoff = time.time() - GRACE_SECONDS
+    lists = _lists(root, before=cutoff)
+    if not lists:
+        return
+    # The caller's snapshot may be from before the files were replaced.
+    lake = Lake.open(str(root))
+    root.delete(_listed(root, lists) - _needed(lake))
+    _drop_stale_caches(lake, cutoff)
+    root.delete(lists)
+
+
+def try_to_expire(root: Root) -> None:
+    """Like `expire`, for a reader, which may have no right to delete."""
+    with suppress(GhtideError, OSError):
+        expire(root)
+
+
+def _drop_stale_caches(lake: Lake, cutoff: float) -> None:
+    """Removes each cache that nobody has brought up to date since a deletion before `cutoff`."""
+    caches = list(lake.root.home.glob("_derived/*"))
+    deletions = lake.snapshot.files("deletions") if caches else []
+    with suppress(FileNotFoundError):  # another process is changing the lake or the cache
+        tables = (read_columns(lake.root, file, ["created_at"]) for file in deletions)
+        times = (at.timestamp() for table in tables for at in table["created_at"].to_pylist())
+        deleted_at = max((at for at in times if at < cutoff), default=0)
+        for cache in caches:
+            # A deletion's time is cut to the second.
+            if all(path.stat().st_mtime < deleted_at + 1 for path in cache.rglob("*")):
+                shutil.rmtree(cache, ignore_errors=True)
 
 
 def sweep(lake: Lake, own: Folder, purge: bool = False) -> None:

@@ -37,6 +37,7 @@ def open_writer(lake: Lake) -> Iterator["Writer"]:
         lake.add_missing_columns()
         if not all(lake.root.writers(folder.writer).values()):
             sweep(lake, folder)
+        expire(lake.root)
         writer = Writer(lake, folder)
         try:
             yield writer
@@ -90,8 +91,7 @@ class Writer:
         except ConflictError:
             self.lake.root.delete(noted)
             raise
-        if remove:
-            expire(self.lake)
+        expire(self.lake.root)
 
     def screen(self, load: Load, keep_repeats: bool = False) -> Load:
         """The load without forgotten people, and without what is stored or about to be."""
