@@ -66,5 +66,8 @@ def verify(settings: Settings, arguments: Namespace) -> None:
 
 
 def forget(settings: Settings, arguments: Namespace) -> None:
-    removed = ghtide.forget(arguments.login, settings)
-    log.info("removed %s; later runs keep that person out", counted(removed, "event"))
+    erasure = ghtide.forget(arguments.login, settings)
+    as_expected = erasure.removed or erasure.forgotten_before
+    log.log(
+        logging.INFO if as_expected else logging.WARNING, "%s", erasure.describe(arguments.login)
+    )

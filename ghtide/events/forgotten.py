@@ -1,12 +1,18 @@
 """People who were erased, known only by digests so that the list does not name them."""
 
 import re
+from datetime import UTC, datetime
 from hashlib import sha256
 
 import msgspec
 
 from ghtide.events.event import Event
+from ghtide.events.fields import actor_in_payload
 from ghtide.events.filter import Filter
+
+PAYLOAD_ACTORS_END = datetime(2012, 4, 1, tzinfo=UTC)
+"""Earlier payloads have the actor's login of that day. The event's own actor is then empty if the
+account was deleted since, and has another login if it was renamed."""
 
 _WORD = re.compile(r"[\w-]+(?:\[bot\])?", re.ASCII)
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
@@ -26,7 +32,15 @@ class Forgotten(frozenset[str]):
         return bool(self) and login_or_id is not None and digest(login_or_id) in self
 
     def acted_in(self, event: Event) -> bool:
-        return bool(self) and (self.names(event.actor) or self.names(event.actor_id))
+        if not self:
+            return False
+        if self.names(event.actor) or self.names(event.actor_id):
+            return True
+        return event.created_at < PAYLOAD_ACTORS_END and self.named_by_payload(event.payload_json)
+
+    def named_by_payload(self, payload_json: bytes | None) -> bool:
+        """Whether the payload of an event from before `PAYLOAD_ACTORS_END` names one of them."""
+        return self.names(actor_in_payload(payload_json))
 
     def mentioned_in(self, text: str) -> bool:
         return bool(self) and any(
@@ -43,4 +57,8 @@ class Forgotten(frozenset[str]):
         """The filter as it may be recorded. Masked filters compare as the filters themselves do."""
         kinds = ("repos", "actors", "keywords", "exclude_repos", "exclude_actors")
         masked = {kind: frozenset(map(self.redact, getattr(wanted, kind))) for kind in kinds}
-        return msgspec.structs.replace(wanted, **masked)
+        also, never = (
+            frozenset(map(self.redact, x)) for x in (wanted.bots.also, wanted.bots.never)
+        )
+        bots = msgspec.structs.replace(wanted.bots, also=also, never=never)
+        return msgspec.structs.replace(wanted, bots=bots, **masked)

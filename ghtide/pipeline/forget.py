@@ -2,10 +2,14 @@
 
 from ghtide.events.names import parse_login
 from ghtide.settings import FIRESTORE, Settings
+from ghtide.stores.erasure import Erasure
 
 
-def forget(login: str, settings: Settings) -> int:
-    """Removes a person's events from the store, keeps them out, and says how many there were."""
+def forget(login: str, settings: Settings) -> Erasure:
+    """Removes a person from the store, and keeps them out.
+
+    The result is the number of events removed. Its `removed` has the count of every kind.
+    """
     login = parse_login(login)
     if settings.store == FIRESTORE:
         from ghtide.pipeline.cloud.services import Services

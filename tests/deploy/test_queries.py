@@ -155,8 +155,8 @@ def test_the_page_lists_the_fields_that_documents_have(filled):
     rows = re.findall(r"^\| (`[^|]+) \|", PAGE.partition("## The document")[2], re.MULTILINE)
     listed = {name for row in rows for name in re.findall(r"`(\w+)`", row)}
 
-    # `other` is from 2012 to 2014, and `enriched` takes the API.
-    assert listed - {"other", "enriched"} == set().union(*filled[1].values())
+    # `other` is from 2012 to 2014, `enriched` takes the API, and `dated_early` is from 2025.
+    assert listed - {"other", "enriched", "dated_early"} == set().union(*filled[1].values())
 
 
 def test_the_codes_own_queries_have_indexes_and_no_index_is_idle(project, indexes, monkeypatch):
@@ -165,7 +165,8 @@ def test_the_codes_own_queries_have_indexes_and_no_index_is_idle(project, indexe
     def recording(self, collection, *conditions, order=None, **options):
         if conditions or order:
             name = collection.rpartition("/")[2]
-            asked.append(Query(name, conditions, order and (order, "ASCENDING")))
+            direction = "DESCENDING" if options.get("descending") else "ASCENDING"
+            asked.append(Query(name, conditions, order and (order, direction)))
         return find(self, collection, *conditions, order=order, **options)
 
     monkeypatch.setattr(Database, "find", recording)

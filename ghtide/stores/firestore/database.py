@@ -55,6 +55,7 @@ class Database:
         collection: str,
         *conditions: Condition,
         order: str | None = None,
+        descending: bool = False,
         only: list[str] | None = None,
     ) -> Iterator[tuple[str, Fields]]:
         """Paths and fields, as they come. Past a deadline, the library goes on from the last."""
@@ -62,7 +63,7 @@ class Database:
         for condition in conditions:
             query = query.where(filter=FieldFilter(*condition))
         if order:
-            query = query.order_by(order)
+            query = query.order_by(order, "DESCENDING" if descending else "ASCENDING")
         if only is not None:
             query = query.select(only or ["__name__"])
         with calling("Firestore"):

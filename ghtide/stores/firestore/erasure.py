@@ -1,15 +1,22 @@
 """Removes a person from Firestore."""
 
-from ghtide.events.forgotten import Forgotten, digest
+from collections import Counter
+
+from ghtide.events.forgotten import PAYLOAD_ACTORS_END, Forgotten, digest
+from ghtide.events.types import KNOWN_TYPES
+from ghtide.gcp import batched
+from ghtide.stores.erasure import Erasure
 from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.dead_letters import DeadLetters
 from ghtide.stores.firestore.events import EVENTS
-from ghtide.stores.firestore.parts import PARTS
+from ghtide.stores.firestore.parts import PARTS, part_paths, read_parts
 from ghtide.stores.firestore.state import State
 
+_MOST_ALTERNATIVES = 30  # that Firestore allows in a condition with `in`
 
-def forget(db: Database, login: str) -> int:
-    """Keeps the person out first, so that a run which is interrupted can be repeated."""
+
+def forget(db: Database, login: str) -> Erasure:
+    """Removes a person's documents. It keeps them out first, so it can be interrupted and rerun."""
     by_login = "actor_lower", "==", login
     ids = {one.get("actor_id") for _, one in db.find(EVENTS, by_login, only=["actor_id"])} - {None}
     by_id = [("actor_id", "==", id) for id in ids]
@@ -20,14 +27,20 @@ def forget(db: Database, login: str) -> int:
         if "actor_lower" in one
     }
     person = Forgotten([digest(login), *(digest(id) for id in ids if id is not None)])
-    State(db).forget(person)
+    state = State(db)
+    forgotten_before = state.forgotten().names(login)
+    counts = Counter({"mention in the ledger": state.forget(person)})
 
     letters = DeadLetters(db)
     for letter in letters.all():
         if person.mentioned_in(f"{letter.reason} {letters.data(letter).decode(errors='replace')}"):
             letters.remove(letter)
+            counts["dead letter"] += 1
     for name in logins:
-        db.delete(path for path, _ in db.find(PARTS, ("actor_lower", "==", name), only=[]))
+        parts = [path for path, _ in db.find(PARTS, ("actor_lower", "==", name), only=[])]
+        db.delete(parts)
+        waiting = [path for path in parts if path.startswith(f"{PARTS}/message-")]
+        counts["part of an unprocessed message"] += len(waiting)
     # Those found by login go last, since they are what leads to the ids.
     others = [
         path
@@ -35,4 +48,25 @@ def forget(db: Database, login: str) -> int:
         for path, one in db.find(EVENTS, condition, only=["actor_lower"])
         if one.get("actor_lower") != login
     ]
-    return db.delete(others) + db.delete(path for path, _ in db.find(EVENTS, by_login, only=[]))
+    counts["event"] += db.delete(others)
+    counts["event"] += db.delete(path for path, _ in db.find(EVENTS, by_login, only=[]))
+    counts["event"] += _delete_by_payload(db, person)
+    return Erasure.of(counts, forgotten_before)
+
+
+def _delete_by_payload(db: Database, person: Forgotten) -> int:
+    """Deletes the early events that name the person only in their payload, and counts them.
+
+    No index reaches into a payload, so this reads every event of that era. It names the types
+    because the only index that spans all repositories and actors starts with the type.
+    """
+    count, fields = 0, ["created_at", "payload", "payload_parts"]
+    for types in batched(KNOWN_TYPES, _MOST_ALTERNATIVES):
+        era = ("type", "in", list(types)), ("created_at", "<", PAYLOAD_ACTORS_END)
+        for path, one in db.find(EVENTS, *era, order="created_at", descending=True, only=fields):
+            handle = one.get("payload_parts")
+            payload = read_parts(db, handle) if handle else one.get("payload", "").encode()
+            if person.named_by_payload(payload):
+                db.delete([path, *part_paths(handle)] if handle else [path])
+                count += 1
+    return count

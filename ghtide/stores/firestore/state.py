@@ -59,12 +59,17 @@ class State:
             )
         return shared
 
-    def forget(self, person: Forgotten) -> None:
+    def forget(self, person: Forgotten) -> int:
+        """Keeps a person out from now on, and says how many names and filters mentioned them."""
         self._db.merge({_SHARED: {"forgotten": ArrayUnion(sorted(person))}})
-        self.save(self.position())
+        position = self.position()
+        mentions = sum(person.mentioned_in(name.repo) for name in position.names)
+        self.save(position)
         for id, recorded in self.filters().items():
             if (masked := person.mask(recorded)) != recorded:
                 self._db.merge({f"{FILTERS}/{id}": {"json": masked.to_json()}})
+                mentions += 1
+        return mentions
 
     def filters(self) -> dict[str, Filter]:
         found = self._db.find(FILTERS)

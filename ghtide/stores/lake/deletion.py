@@ -1,6 +1,7 @@
 """The two ways in which events leave the lake: retention, and forgetting a person."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -13,11 +14,12 @@ import pyarrow.compute as pc
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten, digest
 from ghtide.events.renames import Name
+from ghtide.stores.erasure import Erasure
 from ghtide.stores.lake import notes
 from ghtide.stores.lake.facts import has_facts_about, without_people
 from ghtide.stores.lake.files import DataFile, read_columns
 from ghtide.stores.lake.notes import BadRecord, Deletion, FilterNote
-from ghtide.stores.lake.rows import forgotten_keys, with_column, without
+from ghtide.stores.lake.rows import about, forgotten_keys, with_column, without
 from ghtide.stores.lake.schema import ABOUT_EVENTS, FACTS, TIME, Kind
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.sweep import sweep
@@ -27,6 +29,15 @@ from ghtide.stores.ledger import Receipt
 
 T = TypeVar("T")
 _Keep = Callable[[pa.Table], pa.Table]
+
+# A thing has a row for each time that it was seen. These columns tell one thing from another.
+_THINGS: dict[Kind, tuple[str, list[str]]] = {
+    "users": ("profile", ["actor"]),
+    "repos": ("repository", ["repo"]),
+    "issues": ("issue", ["repo", "number", "is_pull_request"]),
+    "issue_events": ("issue event", ["repo", "number", "id", "event", "created_at"]),
+    "comments": ("comment", ["repo", "number", "id", "type"]),
+}
 
 
 class _Change:
@@ -49,9 +60,9 @@ class _Change:
         self.removed.append(file)
         self.added += self.writer.folder.packing().rewrite(file, keep)
 
-    def events_removed(self) -> int:
+    def rows_removed(self, *kinds: Kind) -> int:
         before, after = (
-            sum(file.rows for file in files if file.kind == "events")
+            sum(file.rows for file in files if file.kind in kinds)
             for files in (self.removed, self.added)
         )
         return before - after
@@ -90,7 +101,7 @@ def retain(writer: Writer, max_events: int | None, oldest: datetime | None) -> i
                 change.thin_out(file, keep)
         if not change.removed:
             return 0
-        return change.commit(Deletion("retention", change.events_removed(), until=time))
+        return change.commit(Deletion("retention", change.rows_removed("events"), until=time))
 
     return writer.retrying(attempt)
 
@@ -123,10 +134,10 @@ def _time_passing(rows: int, steps: list[tuple[datetime, int]]) -> datetime:
     raise AssertionError("the files hold fewer rows than the excess")
 
 
-def forget(writer: Writer, login: str) -> int:
-    """Removes a person's events for good, and says how many there were."""
+def forget(writer: Writer, login: str) -> Erasure:
+    """Removes a person's events, and all facts by or about them, for good."""
 
-    def attempt() -> int:
+    def attempt() -> Erasure:
         change = _Change(writer)
         snapshot = change.snapshot
         person = Forgotten(map(digest, _identities(snapshot, login)))
@@ -135,17 +146,19 @@ def forget(writer: Writer, login: str) -> int:
         doomed = pa.array(theirs, pa.string())
         for file in snapshot.files("events", "commits", *ABOUT_EVENTS) if theirs else ():
             change.thin_out(file, lambda table: without(table, doomed))
-        for file in snapshot.files(*FACTS):
-            if file.kind not in ABOUT_EVENTS and has_facts_about(snapshot.root, file, person):
-                change.replace(file, lambda table: without_people(table, person))
-        _forget_in_notes(change, person)
-        return change.commit(Deletion("forget", change.events_removed(), sorted(person)))
+        counts = Counter(
+            event=change.rows_removed("events"), commit=change.rows_removed("commits", "fetched")
+        )
+        counts += _forget_in_facts(change, person) + _forget_in_notes(change, person)
+        erasure = Erasure.of(counts, notes.read_forgotten(snapshot).names(login))
+        change.commit(Deletion("forget", counts["event"], sorted(person)))
+        return erasure
 
     theirs: set[str] = set()
-    removed = writer.retrying(attempt)
+    erasure = writer.retrying(attempt)
     sweep(writer.lake, writer.folder, purge=True)
     _drop_caches(writer)
-    return removed
+    return erasure
 
 
 def _drop_caches(writer: Writer) -> None:
@@ -178,18 +191,43 @@ def _accounts(snapshot: Snapshot, column: str, values: set[str] | set[int]) -> s
     return {pair for pairs in snapshot.root.map(pairs_in, files) for pair in pairs}
 
 
-def _forget_in_notes(change: _Change, person: Forgotten) -> None:
+def _forget_in_facts(change: _Change, person: Forgotten) -> Counter[str]:
+    """Drops the facts by or about a person, and counts the things that they describe."""
+    root, things = change.snapshot.root, set()
+    for file in change.snapshot.files(*FACTS):
+        if file.kind in ABOUT_EVENTS or not has_facts_about(root, file, person):
+            continue
+        noun, columns = _THINGS[file.kind]
+        rows = read_columns(root, file, list({"actor", "actor_id", *columns}))
+        for row in rows.filter(about(rows, person)).select(columns).to_pylist():
+            name = "pull request" if row.pop("is_pull_request", None) else noun
+            things.add((name, str(row).lower()))
+        change.replace(file, lambda table: without_people(table, person))
+    return Counter(name for name, _ in things)
+
+
+def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
+    """Drops or masks the notes that mention a person, and counts them."""
+    counts: Counter[str] = Counter()
+
     def revise(kind: Kind, type: type[T], revised: Callable[[T], T | None]) -> None:
         before = notes.read_notes(change.snapshot, kind, type)
-        if (after := list(filter(None, map(revised, before)))) != before:
-            writer = change.writer
-            change.removed += change.snapshot.files(kind)
-            change.added += notes.write_notes(writer.folder, kind, after, writer.next_batch())
+        after = list(map(revised, before))
+        if after == before:
+            return
+        noun = "bad record" if kind == "bad" else "mention in the ledger"
+        counts[noun] += sum(old != new for old, new in zip(before, after, strict=True))
+        writer, kept = change.writer, list(filter(None, after))
+        change.removed += change.snapshot.files(kind)
+        change.added += notes.write_notes(writer.folder, kind, kept, writer.next_batch())
 
-    def masked(note: FilterNote) -> FilterNote:
-        return FilterNote(note.id, person.mask(Filter.from_json(note.filter)).to_json())
+    def without_person(note: FilterNote) -> FilterNote:
+        recorded = Filter.from_json(note.filter)
+        masked = person.mask(recorded)
+        return note if masked == recorded else FilterNote(note.id, masked.to_json())
 
     revise("bad", BadRecord, lambda record: None if record.mentions(person) else record)
     revise("names", Name, lambda name: None if person.mentioned_in(name.repo) else name)
     revise("ledger", Receipt, lambda receipt: receipt.without(person))
-    revise("filters", FilterNote, masked)
+    revise("filters", FilterNote, without_person)
+    return counts

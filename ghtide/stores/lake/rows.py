@@ -1,12 +1,13 @@
 """Finds rows that must not be stored, and rewrites staged parts without them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ghtide.events.event import Event
-from ghtide.events.forgotten import Forgotten
+from ghtide.events.forgotten import PAYLOAD_ACTORS_END, Forgotten
 from ghtide.stores.lake.columns import events_from
 from ghtide.stores.lake.files import DataFile, Folder, read_columns, row_groups
 from ghtide.stores.lake.root import Root
@@ -61,7 +62,14 @@ def forgotten_keys(root: Root, file: DataFile, forgotten: Forgotten) -> set[str]
     if not forgotten:
         return set()
     rows = read_columns(root, file, ["key", "actor", "actor_id"])
-    return set(rows["key"].filter(about(rows, forgotten)).to_pylist())
+    keys = set(rows["key"].filter(about(rows, forgotten)).to_pylist())
+    if file.first < PAYLOAD_ACTORS_END:
+        for group in row_groups(root, file, ["key", "payload"]):
+            payloads = group["payload"].cast(pa.binary()).to_pylist()
+            keys.update(
+                compress(group["key"].to_pylist(), map(forgotten.named_by_payload, payloads))
+            )
+    return keys
 
 
 def about(rows: pa.Table, people: Forgotten) -> pa.ChunkedArray:
