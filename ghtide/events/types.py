@@ -50,7 +50,7 @@ _BY_LOWER_CASE = {type.lower(): type for type in ALIASES}
 
 def spelled_as_usual(type: str) -> str:
     """An event's type in GitHub's own letter case, which a saved file may have changed."""
-    return _BY_LOWER_CASE.get(type.lower(), type)
+    return _BY_LOWER_CASE.get(type.strip().lower(), type)
 
 
 def parse_type(text: str) -> str:

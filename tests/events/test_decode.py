@@ -126,7 +126,7 @@ def test_a_record_that_is_no_event_is_refused(change):
         decoded(event(1) | change)
 
 
-@pytest.mark.parametrize("type", ["pushevent", "PUSHEVENT", "Pushevent"])
+@pytest.mark.parametrize("type", ["pushevent", "PUSHEVENT", " Pushevent "])
 def test_a_type_in_another_letter_case_is_the_same_event(type):
     record = event(
         1, "PushEvent", commits=[{"author": {"email": "dev@example.com", "name": "Dev"}}]
