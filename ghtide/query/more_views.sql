@@ -7,22 +7,28 @@ FROM fetched_files;
 CREATE OR REPLACE VIEW outcomes AS
 SELECT key, created_at, outcome, source, seen_at FROM outcomes_files;
 
+-- What was fetched comes first, unless the event shows that more has happened since. A closing can
+-- be dated before the fetch that it followed, and then only the order of storing tells.
 CREATE OR REPLACE VIEW pull_request_events AS
-WITH told AS (
-    SELECT *, from_json(payload -> '$.pull_request', '{
-        "number": "BIGINT", "title": "VARCHAR", "user": {"login": "VARCHAR"},
-        "labels": [{"name": "VARCHAR"}], "state": "VARCHAR", "merged_at": "TIMESTAMPTZ"
-    }') AS pull
-    FROM events WHERE starts_with(type, 'PullRequest')
+WITH joined AS (
+    SELECT told.*, fetched, fetched.state IS NOT NULL AND NOT coalesce(
+        told.merged OR (told.state IS NOT NULL AND told.created_at > fetched.seen_at)
+        OR (told.state = 'closed' AND told.batch > fetched.batch AND fetched.state = 'open'),
+        false
+    ) AS is_current
+    FROM pull_request_files AS told LEFT JOIN issues AS fetched USING (repo_id, number)
 )
-SELECT key, type, action, told.created_at, told.repo, pull.number AS number, actor,
-       coalesce(title, pull.title) AS title, coalesce(author, pull.user.login) AS author,
-       coalesce(labels, [label.name FOR label IN pull.labels]) AS labels,
-       coalesce(state, pull.state) AS state,
-       CASE WHEN coalesce(state, pull.state) IS NOT NULL
-            THEN coalesce(merged_at, pull.merged_at) IS NOT NULL END AS merged,
-       coalesce(merged_at, pull.merged_at) AS merged_at, told.repo_id, source, seen_at
-FROM told LEFT JOIN issues ON issues.repo_id = told.repo_id AND issues.number = pull.number;
+SELECT key, type, action, created_at, repo, number, actor,
+       coalesce(fetched.title, title) AS title,
+       coalesce(fetched.author, author, min(author) OVER pull_request) AS author,
+       coalesce(fetched.labels, labels) AS labels,
+       if(is_current, fetched.state, state) AS state,
+       if(is_current, fetched.merged_at IS NOT NULL, merged) AS merged,
+       coalesce(fetched.merged_at, merged_at) AS merged_at, repo_id, fetched.source, fetched.seen_at
+FROM joined
+WINDOW pull_request AS (
+    PARTITION BY coalesce(repo_id::VARCHAR, lower(repo), key), coalesce(number::VARCHAR, key)
+);
 
 -- Of each column the newest value that was told. The crawl by id tells only a few.
 CREATE OR REPLACE VIEW profiles AS

@@ -1,5 +1,6 @@
 import gzip
 import json
+from collections import Counter
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ghtide.events.fields import Fields
-from tests.support.events import decoded, event
+from tests.support.cli import rows, run
+from tests.support.events import decoded, event, write_hour
 
 AT = datetime(2026, 5, 1, tzinfo=UTC)
 LATER = datetime(2026, 5, 3, tzinfo=UTC)
@@ -175,3 +177,45 @@ def test_every_real_event_about_an_issue_or_pull_request_has_its_number(samples)
         for record in real(samples, path):
             if record["type"].startswith(("Issue", "PullRequest")):
                 assert decoded(record).fields.number, record
+
+
+def test_the_view_tells_merges_and_authors_from_trimmed_events():
+    write_hour(
+        [trimmed("opened", 1, 1, actor="ann"), trimmed("merged", 1, 2, actor="bob", at=LATER),
+         trimmed("opened", 2, 3, actor="cy"), trimmed("closed", 2, 4, actor="bob"), trimmed("merged", 3, 5, actor="bob")],
+        AT,
+    )  # fmt: skip
+    run()
+    assert rows(
+        "SELECT number, action, author, state, merged, merged_at IS NOT NULL FROM pull_request_events ORDER BY 1, 2"
+    ) == [
+        (1, "merged", "ann", "closed", True, True),
+        (1, "opened", "ann", "open", False, False),
+        (2, "closed", "cy", "closed", False, False),
+        (2, "opened", "cy", "open", False, False),
+        (3, "merged", None, "closed", True, True),
+    ]
+
+
+def test_the_view_agrees_with_the_real_events_of_2026(samples):
+    name = "api-events/2026-user-feeds.jsonl.gz"
+    pulls = {one["id"]: one for one in real(samples, name) if one["type"] == "PullRequestEvent"}
+    by_action = {
+        action: Counter(
+            (one["repo"]["name"], one["payload"]["number"], one["actor"]["login"])
+            for one in pulls.values()
+            if one["payload"]["action"] == action
+        )
+        for action in ("merged", "opened")
+    }
+    run(samples / name)
+    assert (
+        Counter(rows("SELECT repo, number, actor FROM pull_request_events WHERE merged"))
+        == by_action["merged"]
+    )
+    assert (
+        Counter(
+            rows("SELECT repo, number, author FROM pull_request_events WHERE action = 'opened'")
+        )
+        == by_action["opened"]
+    )
