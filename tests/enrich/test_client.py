@@ -6,14 +6,15 @@ import pytest
 
 import ghtide
 from devtools.github import contract
-from devtools.github.rest import Refusal
+from devtools.github.rest import CutOff, Refusal
 from devtools.github.server import TOKEN, GitHub
 from ghtide.pipeline.enrich.jobs import enrich, enrich_history, enrich_profiles
 from ghtide.sources.github import client
 from ghtide.sources.github.failures import GoneError, StopError
 from ghtide.sources.github.limits import Limits
-from tests.enrich.steps import busy_repo, history, settings, star
-from tests.support.cli import COMMAND, cli, column, files_holding
+from tests.enrich.steps import TODAY, busy_repo, history, line_of_pushes, settings, star
+from tests.support.cli import COMMAND, cli, column, files_holding, run
+from tests.support.events import write_hour
 
 
 @pytest.fixture
@@ -106,6 +107,46 @@ def test_with_wait_it_saves_what_it_has_and_sleeps_until_the_reset(github, monke
 def test_what_is_gone_is_not_asked_for_again(api, github, status):
     github.refuse(Refusal(status, "Repository access blocked" if status == 403 else "no"))
     with pytest.raises(GoneError):
+        rest(api)
+
+
+@pytest.mark.parametrize("hang_up", [False, True])
+def test_an_answer_that_is_cut_off_is_asked_for_again(api, github, hang_up):
+    github.refuse(CutOff(hang_up))
+    assert rest(api) == "app"
+
+
+def test_a_retired_version_of_the_api_is_named_and_nothing_counts_as_gone(github, repo):
+    write_hour(line_of_pushes(repo, "fix"), TODAY)
+    run()
+    supported, github.api_versions = github.api_versions, ["2026-03-10"]
+    with pytest.raises(ghtide.GhtideError, match=r"version 2022-11-28 .* upgrade ghtide") as raised:
+        enrich(settings(repos=["acme/app"]))
+    assert raised.value.report.gone == column("SELECT outcome FROM outcomes") == []
+    github.api_versions = supported
+    enrich(settings(repos=["acme/app"]))
+    assert column("SELECT message FROM commits") == ["fix"]
+
+
+@pytest.mark.parametrize(
+    ("refusals", "error", "words"),
+    [
+        ([Refusal(410, "Gone")], StopError, "upgrade ghtide"),
+        ([Refusal(400, 'The "X-GitHub-API-Version" is not supported')], StopError, "upgrade"),
+        ([Refusal(410, "Gone"), Refusal(403, "no")], ghtide.TransientError, "cannot tell why"),
+        ([Refusal(410, "Gone"), Refusal(404, "Not Found")], GoneError, "HTTP 410"),
+    ],
+)
+def test_the_list_of_versions_tells_what_a_refusal_means(api, github, refusals, error, words):
+    left = list(refusals)
+
+    def intercept(path):
+        if left:
+            raise left.pop(0)
+        github.api_versions = ["2026-03-10"]
+
+    github.intercept = intercept
+    with pytest.raises(error, match=words):
         rest(api)
 
 

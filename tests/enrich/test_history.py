@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ghtide
-from devtools.github.rest import Refusal
 from ghtide.pipeline.enrich.jobs import enrich_history
 from tests.enrich.steps import (
     SECP,
@@ -167,14 +166,6 @@ def test_an_error_in_one_item_fails_that_item_alone(github):
     assert fetch().requests == 2
     assert history() == as_dumped(repo)
     assert list(whole()) == ["acme/app"]
-
-
-def test_a_query_that_times_out_is_halved(github):
-    repo = busy_repo(github.world)
-    github.most_nodes, github.overload = 2500, Refusal(502, "We couldn't respond in time.")
-    fetch()
-    assert 502 in [request.status for request in github.requests]
-    assert history() == as_dumped(repo)
 
 
 def test_stopped_again_and_again_while_things_change_it_ends_the_same(github, monkeypatch):

@@ -1,5 +1,7 @@
 """What an answer of GitHub's says, and what kind of refusal it is."""
 
+import re
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +14,7 @@ from ghtide.sources.github.failures import GoneError, UnanswerableError
 T = TypeVar("T")
 
 _FOREIGN = "the answer is not what GitHub's API gives"
+_OVERLOAD = re.compile("something went wrong while executing your query|timeout|timedout", re.I)
 
 
 class Problem(msgspec.Struct):
@@ -22,9 +25,12 @@ class Problem(msgspec.Struct):
     path: list[str | int] = []
 
 
-class Answer(msgspec.Struct):
-    data: dict[str, Any] | None = None
+class _Errors(msgspec.Struct):
     errors: list[Problem] = []
+
+
+class Answer(_Errors):
+    data: dict[str, Any] | None = None
 
 
 class _Fields(dict[str, Any]):
@@ -60,11 +66,39 @@ def is_rate_limit(response: BaseHTTPResponse, is_query: bool) -> bool:
             or b"rate limit" in response.data.lower()
         )
     if response.status == 200 and is_query:
-        errors = decoded(response, Answer).errors if b'"errors"' in response.data else []
+        errors = _errors_in(response)
         return any(
             one.type.startswith("RATE_LIMIT") or "rate limit" in one.message for one in errors
         )
     return response.status == 429
+
+
+def is_cut_off(response: BaseHTTPResponse) -> bool:
+    """Whether the JSON of an HTTP 200 ends early, although the response itself is whole."""
+    if response.status != 200:
+        return False
+    try:
+        decoded(response, msgspec.Raw)
+    except TransientError:
+        return response.data.lstrip()[:1] in (b"", b"{", b"[")
+    return False
+
+
+def overload_in(response: BaseHTTPResponse) -> str | None:
+    """GraphQL's words for a whole query that took too much, whatever the HTTP status."""
+    for error in _errors_in(response):
+        if error.type == "RESOURCE_LIMITS_EXCEEDED":
+            return "the query is past GitHub's resource limits"
+        if not error.path and _OVERLOAD.search(error.message):
+            return error.message
+    return None
+
+
+def _errors_in(response: BaseHTTPResponse) -> list[Problem]:
+    if b'"errors"' in response.data:
+        with suppress(TransientError):
+            return decoded(response, _Errors).errors
+    return []
 
 
 def decoded(response: BaseHTTPResponse, type: type[T]) -> T:

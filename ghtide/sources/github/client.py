@@ -5,14 +5,13 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
 from time import sleep
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urljoin
 
 import msgspec
 from urllib3 import BaseHTTPResponse, HTTPHeaderDict
-from urllib3.exceptions import HTTPError
+from urllib3.exceptions import DecodeError, HTTPError, ProtocolError
 from urllib3.util import parse_url
 
 from ghtide.errors import TransientError, UsageError
@@ -23,8 +22,10 @@ from ghtide.sources.github.answers import (
     Problem,
     decoded,
     insisting,
+    is_cut_off,
     is_rate_limit,
     kind_of,
+    overload_in,
 )
 from ghtide.sources.github.failures import (
     BadTokenError,
@@ -38,6 +39,7 @@ from ghtide.sources.web import Connections, cause_of, linked
 
 T = TypeVar("T")
 
+_API_VERSION = "2022-11-28"
 _ATTEMPTS = 4
 _MOST_REDIRECTS = 5
 _LONGEST_SILENCE = 60
@@ -67,7 +69,7 @@ class GitHub:
             "Authorization": f"Bearer {self._token}",
             "Accept": "application/vnd.github+json",
             "Accept-Encoding": "gzip",
-            "X-GitHub-Api-Version": "2022-11-28",
+            "X-GitHub-Api-Version": _API_VERSION,
         }
         # A proxy would see the token of a request that is not encrypted.
         self._http = Connections(use_proxies=self._origin[0] == "https")
@@ -94,7 +96,7 @@ class GitHub:
     def query(self, text: str, divisible: bool) -> tuple[dict[str, Any], list[Problem]]:
         """GraphQL's data, and the errors of parts of it.
 
-        A `divisible` query is not repeated when it times out, since a smaller one would do better.
+        A `divisible` query is not repeated on an `OverloadError`, since a smaller one does better.
         """
         url = self.url.removesuffix("/v3") + "/graphql"
         try:
@@ -104,13 +106,10 @@ class GitHub:
         answer = decoded(response, Answer)
         for error in answer.errors:
             error.message = self._quoted(error.message)
-        if any(error.type == "RESOURCE_LIMITS_EXCEEDED" for error in answer.errors):
-            raise OverloadError("the query is past GitHub's resource limits")
         general = [error.message for error in answer.errors if not error.path]
         if general or answer.data is None:
             why = (general or [error.message for error in answer.errors] or ["no data"])[0]
-            kind = OverloadError if "timeout" in why.lower() else TransientError
-            raise kind(f"GitHub could not answer a query: {why}")
+            raise TransientError(f"GitHub could not answer a query: {why}")
         return insisting(answer.data), answer.errors
 
     def _request(
@@ -120,34 +119,50 @@ class GitHub:
             if self._stopped:
                 raise self._stopped
             for _ in range(_MOST_REDIRECTS):
-                response = self._persistently(url, headers, body, divisible)
+                response = self._with_retries(url, headers, body, divisible)
                 if not (target := response.get_redirect_location()):
                     return self._checked(response)
                 url = self._ours(url, target)
             raise TransientError("GitHub keeps redirecting")
 
-    def _persistently(
+    def _with_retries(
         self, url: str, headers: dict[str, str], body: bytes | None, divisible: bool
     ) -> BaseHTTPResponse:
-        for attempt in count(1):
+        for attempt in range(1, _ATTEMPTS + 1):
             try:
-                response = self._within_limits(url, headers, body)
-            except HTTPError as error:
-                why = f"cannot reach {self.url}: {self._quoted(cause_of(error))}"
+                response = self._attempt(url, headers, body)
+            except TransientError as error:
+                if divisible and isinstance(error, OverloadError):
+                    raise
+                failure = error
             else:
-                if response.status < 500 or kind_of(response) is not TransientError:
-                    self._failures = 0
-                    return response
-                why = f"GitHub answered {self._status(response)}"
-                if divisible and response.status in (502, 504):
-                    raise OverloadError(why)
-            if attempt == _ATTEMPTS:
-                break
-            sleep(0.25 * 2**attempt)
+                self._failures = 0
+                return response
+            if attempt < _ATTEMPTS:
+                sleep(0.25 * 2**attempt)
         self._failures += 1
         if self._failures >= _DOWN_AFTER:
-            self._stopped = StopError(why)
-        raise TransientError(why)
+            self._stopped = StopError(str(failure))
+        raise failure
+
+    def _attempt(self, url: str, headers: dict[str, str], body: bytes | None) -> BaseHTTPResponse:
+        """Raises `TransientError` if repeating may help, and `OverloadError` if less may too."""
+        too_much = OverloadError if body else TransientError
+        try:
+            response = self._within_limits(url, headers, body)
+        except HTTPError as error:
+            broke_off = isinstance(error, ProtocolError | DecodeError)
+            why = f"cannot reach {self.url}: {self._quoted(cause_of(error))}"
+            raise (too_much if broke_off else TransientError)(why) from None
+        if is_cut_off(response):
+            raise too_much("GitHub's answer broke off")
+        overload = overload_in(response) if body else None
+        if overload:
+            raise OverloadError(f"GitHub could not answer a query: {self._quoted(overload)}")
+        if response.status >= 500 and kind_of(response) is TransientError:
+            kind = too_much if response.status in (502, 504) else TransientError
+            raise kind(f"GitHub answered {self._status(response)}")
+        return response
 
     def _within_limits(
         self, url: str, headers: dict[str, str], body: bytes | None
@@ -173,7 +188,24 @@ class GitHub:
                 f"{self.url} refused {TOKEN_VARIABLE} ({self._status(response)}); set a valid one"
             )
             raise self._stopped
+        if self._refuses_version(response):
+            self._stopped = StopError(
+                f"{self.url} does not support version {_API_VERSION} of GitHub's API "
+                f"({self._status(response)}), which this ghtide speaks; upgrade ghtide"
+            )
+            raise self._stopped
         raise kind_of(response)(self._status(response))
+
+    def _refuses_version(self, refusal: BaseHTTPResponse) -> bool:
+        """A retired version gets the same HTTP 410 as a deleted thing, in no documented words."""
+        if refusal.status != 410:
+            return refusal.status == 400 and b"x-github-api-version" in refusal.data.lower()
+        versions = self._with_retries(f"{self.url}/versions", {}, None, divisible=False)
+        if versions.status == 200:
+            return _API_VERSION not in decoded(versions, list[str])
+        if versions.status not in (404, 410):  # a server that has no versions answers 404
+            raise TransientError(f"cannot tell why GitHub answered {self._status(refusal)}")
+        return versions.status == 410
 
     def _ours(self, base: str, link: str) -> str:
         with suppress(ValueError):

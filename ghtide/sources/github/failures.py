@@ -16,7 +16,7 @@ class UnanswerableError(GhtideError):
 
 
 class OverloadError(TransientError):
-    """The query asked for more than GitHub could gather in its time."""
+    """The query asked for more than GitHub could gather in its time, or send whole."""
 
 
 class StopError(GhtideError):

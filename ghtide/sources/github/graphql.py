@@ -1,14 +1,19 @@
 """Asks GraphQL for many things at once, and for less whenever that proves too much."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from ghtide.errors import TransientError
-from ghtide.events.filter import BOT_SUFFIX
+from ghtide.events.bots import BOT_SUFFIX
+from ghtide.sources.github.answers import Problem
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.failures import GoneError, OverloadError
+from ghtide.wording import counted
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Node = dict[str, Any]
@@ -53,10 +58,10 @@ def time_of(text: str | None) -> datetime | None:
 
 
 def who(actor: Node | None) -> tuple[str | None, int | None]:
-    """The login and id of a `...Who`, as REST gives them."""
+    """The login and id of a `...Who`, as REST gives them: each bot but Copilot with a suffix."""
     if actor is None:
         return None, None
-    suffix = BOT_SUFFIX if actor["__typename"] == "Bot" else ""
+    suffix = BOT_SUFFIX if actor["__typename"] == "Bot" and actor["login"] != "Copilot" else ""
     return actor["login"] + suffix, actor.get("databaseId")
 
 
@@ -64,16 +69,17 @@ def ask_each(
     github: GitHub, items: Sequence[T], field: Callable[[T], str], fragments: str, size: int
 ) -> Iterator[list[tuple[T, Node | Failed | None]]]:
     """What each item's field holds, a request at a time. What does not exist is `None`."""
-    start = 0
+    start, full_size = 0, size
     while batch := items[start : start + size]:
         fields = " ".join(f"a{number}: {field(item)}" for number, item in enumerate(batch))
         try:
-            data, errors = github.query(_document(fields, fragments), divisible=len(batch) > 1)
+            data, errors = _query(github, _document(fields, fragments), divisible=len(batch) > 1)
         except OverloadError as error:
             if len(batch) > 1:
                 size = len(batch) // 2
                 continue
             data = {"a0": Failed(str(error))}
+            size = full_size  # the fault was this item's, so the rest need not go one by one
         else:
             for problem in errors:
                 if problem.type != "NOT_FOUND" or len(problem.path) > 2:
@@ -90,7 +96,7 @@ def pages(
         field = connection.field(size, after)
         try:
             text = _document(f"parent: {parent} {{ {field} }}" if parent else field)
-            data, errors = github.query(text, divisible=size > 1)
+            data, errors = _query(github, text, divisible=size > 1)
         except OverloadError:
             if size == 1:
                 raise
@@ -134,6 +140,20 @@ def failure_in(*nodes: Node) -> Failed | None:
 def nodes_of(page: Node | None) -> list[Node]:
     """GitHub gives null in the place of what it hides, such as spam."""
     return [node for node in page["nodes"] if node] if page else []
+
+
+def _query(github: GitHub, text: str, divisible: bool) -> tuple[Node, list[Problem]]:
+    """Like `GitHub.query`, but what the token may not see in a list is no error: it is null."""
+    data, errors = github.query(text, divisible)
+    hidden = [
+        error
+        for error in errors
+        if error.type == "FORBIDDEN" and any(isinstance(step, int) for step in error.path)
+    ]
+    if hidden:
+        what = counted(len(hidden), "result")
+        log.warning("passing over %s that the token may not see: %s", what, hidden[0].message)
+    return data, [error for error in errors if error not in hidden]
 
 
 def _document(fields: str, fragments: str = "") -> str:
