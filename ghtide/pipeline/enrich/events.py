@@ -1,5 +1,6 @@
 """Events that the archive missed, and what today's events no longer tell of pull requests."""
 
+from functools import partial
 from math import ceil
 
 from msgspec.structs import replace
@@ -9,28 +10,37 @@ from ghtide.pipeline.enrich.polling import Polling
 from ghtide.pipeline.enrich.session import Session
 from ghtide.pipeline.hooks import hooks_for
 from ghtide.pipeline.screening import Screening
+from ghtide.query.database import connect
+from ghtide.query.fields import register_fields
 from ghtide.query.selection import where
 from ghtide.sources.github import timelines
 from ghtide.sources.github.facts import History
 from ghtide.stores.lake.load import Load
+from ghtide.stores.lake.reader import reading
+from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.ledger import Receipt
 from ghtide.wording import counted
 
 _JOB = "pull requests"
+# Batches tell which came first, the event or the fetch. An event's date can be weeks too early, and
+# a dump can be older than its import.
 _UNTOLD = """
 WITH untold AS (
-    SELECT arg_max(repo, created_at) AS repo, repo_id, max(created_at) AS latest,
-           TRY_CAST(payload ->> '$.pull_request.number' AS INTEGER) AS number
-    FROM events
-    WHERE starts_with(type, 'PullRequest') AND (payload ->> '$.pull_request.title') IS NULL AND {}
-    GROUP BY repo_id, number, CASE WHEN repo_id IS NULL THEN events.repo END
+    SELECT arg_max(repo, created_at) AS repo, repo_id, number, max(batch) AS batch,
+           max(created_at) AS latest
+    FROM pull_events
+    WHERE title IS NULL
+    GROUP BY repo_id, number, CASE WHEN repo_id IS NULL THEN pull_events.repo END
+), fetched AS (
+    SELECT repo, repo_id, number, batch FROM issues_files WHERE source = $source
 )
 SELECT untold.repo, untold.number FROM untold
-ANTI JOIN issues_files AS by_id
-    ON (by_id.repo_id, by_id.number) = (untold.repo_id, untold.number) AND by_id.seen_at >= latest
-ANTI JOIN issues_files AS by_name
+ANTI JOIN fetched AS by_id
+    ON (by_id.repo_id, by_id.number) = (untold.repo_id, untold.number)
+    AND by_id.batch > untold.batch
+ANTI JOIN fetched AS by_name
     ON lower(by_name.repo) = lower(untold.repo) AND by_name.number = untold.number
-    AND by_name.seen_at >= latest
+    AND by_name.batch > untold.batch
 WHERE untold.number > 0 AND untold.repo IS NOT NULL
 ORDER BY latest DESC, untold.repo, untold.number
 """
@@ -64,9 +74,8 @@ def fill_events(session: Session) -> None:
 
 
 def fill_pull_requests(session: Session) -> None:
-    """Those of stored events, unless they were fetched after their latest event."""
-    condition, parameters = where(session.wanted, "events")
-    wanted = session.rows(_UNTOLD.format(condition), **parameters)
+    """Fetches the pull requests of stored events, unless that was done since the events came."""
+    wanted = reading(session.recorder.writer.lake, partial(_untold_pull_requests, session))
     work = f"{len(wanted):,} without title, author, labels and merge state"
     if not session.announce(_JOB, work, ceil(len(wanted) / timelines.A_REQUEST)):
         return
@@ -75,3 +84,11 @@ def fill_pull_requests(session: Session) -> None:
         if done := done + sum(isinstance(found, History) for _, found in batch):
             recorder.record(recorder.receipt(_JOB, "", seen=done))
             recorder.commit_if_due()
+
+
+def _untold_pull_requests(session: Session, snapshot: Snapshot) -> list[timelines.Wanted]:
+    condition, parameters = where(session.wanted, "events")
+    condition = f"starts_with(type, 'PullRequest') AND {condition}"
+    with connect(snapshot) as db:
+        register_fields(db, "pull_events", ["number", "title"], condition, parameters)
+        return db.sql(_UNTOLD, params={"source": session.github.url}).fetchall()
