@@ -63,7 +63,7 @@ def _events(server, query, repo):
 
 def ref_events_first(events):
     """The order of falling ids: an old push stands before the newest star."""
-    return sorted(events[::-1], key=lambda event: event["type"] not in REF_EVENTS)
+    return sorted(events, key=lambda event: event["type"] in REF_EVENTS)[::-1]
 
 
 @_route("/versions")

@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -5,7 +6,8 @@ import pytest
 import ghtide
 from devtools.github import shapes
 from devtools.project import hours_behind
-from ghtide.events.times import HOUR, floor_hour, iso, now
+from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
+from ghtide.stores.firestore.hours import HourLedger
 from tests.enrich.steps import bare_push, star
 from tests.support.cli import column
 from tests.support.cloud import process, publish
@@ -17,27 +19,84 @@ def repo(github):
     return github.world.repo("acme/app")
 
 
-def test_the_extractor_polls_and_what_comes_by_both_routes_is_published_once(project, github, repo):
-    hour, ann = floor_hour(now()) - 3 * HOUR, github.world.user("ann")
+@pytest.fixture
+def hour():
+    """The extractor's newest."""
+    return floor_hour(now()) - 3 * HOUR
 
-    def extract(**values):
-        chosen = {
-            "repos": ["acme/app"],
-            "types": ["star", "release"],
-            "github_api_url": github.url,
-        } | values
-        return ghtide.extract(
-            project.settings(source="hours", hours_behind=hours_behind(hour), **chosen)
-        )
 
+@pytest.fixture
+def extract(project, github, hour):
     write_hour([], hour - HOUR)
+    chosen = {"repos": ["acme/app"], "types": ["star", "release"], "github_api_url": github.url}
+    return lambda **values: ghtide.extract(
+        project.settings(source="hours", hours_behind=hours_behind(hour), **chosen | values)
+    )
+
+
+def published(project):
+    """Each message's event, and whether it is marked as a backfill."""
+    return sorted(
+        (int(json.loads(message.data)["id"]), message.attributes["backfill"] == "true")
+        for message in project.take_messages()
+    )
+
+
+def test_a_first_poll_is_a_backfill_and_what_a_later_one_finds_is_news(
+    project, repo, hour, extract
+):
+    repo.events = [star(1, repo, at=hour - 20 * DAY), star(2, repo, at=hour)]
+    extract()
+    repo.events += [star(3, repo, at=hour - 20 * DAY), star(4, repo, at=hour - 25 * DAY)]
+    extract()
+    assert published(project) == [(1, True), (2, False), (3, False), (4, False)]
+
+
+def test_a_poll_reads_the_marks_only_of_hours_with_news(repo, hour, extract, monkeypatch):
+    repo.events = [star(id, repo, at=hour - id * DAY) for id in range(1, 5)]
+    extract()
+    read, marks = [], HourLedger.marks
+    monkeypatch.setattr(HourLedger, "marks", lambda self, h: read.append(h) or marks(self, h))
+    repo.events.append(star(5, repo, at=hour - 2 * DAY))
+    assert extract().polled == 1
+    assert [one for one in read if one < hour] == [hour - 2 * DAY]
+
+
+def test_an_event_that_the_archive_files_under_a_later_hour_is_published_once(
+    project, repo, hour, extract
+):
+    polled_first, archived_first = (star(id, repo, at=hour - 2 * DAY) for id in (1, 2))
+    repo.events = [polled_first]
+    extract()
+    write_hour([polled_first, archived_first], hour)
+    extract()
+    repo.events.append(archived_first)
+    extract()
+    assert published(project) == [(1, True), (2, False)]
+
+
+def test_a_position_of_version_0_1_gets_what_it_had_passed_over(project, repo, hour, extract):
+    repo.events = [star(1, repo, at=hour)]
+    extract()
+    [name] = project.documents("polls")
+    position = {"since": iso(hour), "bookmark": {"events_etag": "W/0", "newest_event": iso(hour)}}
+    project.firestore.document(f"polls/{name}").set({"json": json.dumps(position)})
+    repo.events += [star(2, repo, at=hour - DAY), star(3, repo, at=hour)]
+    extract()
+    assert published(project) == [(1, False), (2, True), (3, False)]
+
+
+def test_the_extractor_polls_and_what_comes_by_both_routes_is_published_once(
+    project, github, repo, hour, extract
+):
+    ann = github.world.user("ann")
     release = repo.release("v1", ann, iso(hour))
     repo.events = [
         star(1, repo, at=hour - HOUR),
         star(2, repo, at=hour),
         star(3, repo, at=hour + HOUR),
     ]
-    assert extract().polled == 3
+    assert extract().polled == 4
     github.take_counted()
     assert extract().published == 0
     assert github.take_counted() == []
@@ -54,8 +113,9 @@ def test_the_extractor_polls_and_what_comes_by_both_routes_is_published_once(pro
     write_hour([repo.events[1], twin, star(5, repo, at=hour)], hour)
     repo.events.append(twin)
     assert extract().published == 1
-    assert process(project).stored == 4
+    assert process(project).stored == 5
     assert sorted(one["id"] for one in project.documents().values()) == [
+        "1",
         "2",
         "3",
         "5",

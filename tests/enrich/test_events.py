@@ -1,4 +1,3 @@
-import gzip
 import json
 from collections import Counter
 from pathlib import Path
@@ -6,17 +5,26 @@ from pathlib import Path
 import pytest
 
 import ghtide
+from devtools.github.activity import Activity
 from devtools.github.rest import Refusal
-from ghtide.pipeline.enrich.jobs import enrich, enrich_events
+from ghtide.events.times import DAY, now
+from ghtide.pipeline.enrich.jobs import enrich, enrich_events, enrich_history
+from ghtide.stores.lake.load import Load
+from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.lake.writer import open_writer
+from ghtide.stores.ledger import Receipt
 from tests.enrich.steps import (
     TODAY,
     at,
     bare_pull,
     bare_push,
     busy_repo,
+    real_events,
     settings,
     star,
     until_done,
+    write_dump,
 )
 from tests.support.cli import cli, column, ids, rows, run
 from tests.support.events import event, write_hour
@@ -27,12 +35,9 @@ def poll(repos=("acme/app",), **values):
 
 
 def test_real_feeds_are_stored_once_beside_the_archives_copies(github, samples):
-    with gzip.open(samples / "api-events/2026-user-feeds.jsonl.gz") as lines:
-        events = [
-            one
-            for one in map(json.loads, lines)
-            if one["type"] in ("PushEvent", "PullRequestEvent")
-        ]
+    events = [
+        one for one in real_events(samples) if one["type"] in ("PushEvent", "PullRequestEvent")
+    ]
     [(name, _)] = Counter(one["repo"]["name"] for one in events).most_common(1)
     events = sorted(
         {e["id"]: e for e in events if e["repo"]["name"] == name}.values(),
@@ -46,16 +51,18 @@ def test_real_feeds_are_stored_once_beside_the_archives_copies(github, samples):
     assert ghtide.verify(settings()) == []
 
 
-def test_an_unchanged_feed_costs_nothing_and_a_changed_one_only_its_new_pages(github):
+def test_an_unchanged_feed_costs_nothing_and_a_changed_one_gives_only_what_is_new(github):
     repo = github.world.repo("acme/app")
     repo.events = [star(id, repo, at=at(10 * id)) for id in range(350)]
     assert poll().requests == 3 + 1
     assert ids() == list(range(50, 350))
     assert poll().requests == 0
-    late = star(351, repo, at=at(3400))
-    repo.events += [star(350, repo, at=at(3500)), late]
-    assert poll().requests == 1 + 1
+    repo.events += [star(350, repo, at=at(3500)), star(351, repo, at=at(-9000))]
+    assert poll().requests == 3 + 1
     assert ids()[-2:] == [350, 351]
+    assert column("SELECT seen FROM receipts WHERE seen > 0 ORDER BY 1") == [2, 300]
+    # Each poll adds a receipt for ever, so it lists only the events that were new.
+    assert min(column("SELECT length(position) FROM receipts WHERE subject = 'acme/app'")) < 300
 
 
 def test_feeds_share_a_load_and_none_moves_on_past_a_hook_that_failed(github):
@@ -88,15 +95,53 @@ def test_a_link_beyond_the_feeds_depth_ends_it(github):
     assert ids() == list(range(150, 350))
 
 
-@pytest.mark.parametrize("shown", [300, 290])
-def test_a_feed_that_overflowed_says_what_may_be_missing(github, shown):
+def gaps():
+    return column("SELECT reason FROM receipts WHERE reason IS NOT NULL")
+
+
+def test_a_feed_that_overflowed_says_so_although_it_has_an_old_date(github):
     repo = github.world.repo("acme/app")
     repo.events = [star(0, repo)]
     poll()
-    repo.events = [star(id, repo) for id in range(20, 20 + shown)]
+    repo.events += [star(id, repo) for id in range(1, 400)] + [star(400, repo, at=at(-60))]
     poll()
-    [reason] = column("SELECT reason FROM receipts WHERE reason IS NOT NULL")
-    assert "between 2026-03-01T00:00:00Z and 2026-03-01T00:00:20Z may be missing" in reason
+    [reason] = gaps()
+    assert "some after 2026-03-01T00:00:00Z may be missing" in reason
+
+
+def test_a_pause_longer_than_a_feed_lasts_is_a_gap(github, monkeypatch):
+    github.world.repo("acme/app")
+    poll()
+    monkeypatch.setattr("ghtide.sources.github.client.server_time", lambda _: now() + 31 * DAY)
+    poll()
+    [reason] = gaps()
+    assert "holds only 30 days" in reason
+
+
+@pytest.mark.parametrize(("arrived", "is_gap"), [(299, False), (301, True)])
+def test_a_bookmark_of_version_0_1_tells_a_gap_and_hides_no_event(github, arrived, is_gap):
+    repo = github.world.repo("acme/app")
+    repo.events = [star(0, repo), *(star(id, repo, at=at(-id)) for id in range(1, arrived + 1))]
+    position = '{"events_etag":"W/\\"0\\"","newest_event":"2026-03-01T00:00:00Z"}'
+    receipt = Receipt(
+        source=github.url, unit="feed", state="done", read_at=now(), role="cursor",
+        subject="acme/app", position=position,
+    )  # fmt: skip
+    with open_writer(Lake.create("ghtide-data")) as writer:
+        writer.add(writer.screen(Load(receipt, settings(repos=["acme/app"]).filter(), 0)))
+        writer.commit()
+    poll()
+    assert (len(ids()), bool(gaps())) == (300, is_gap)
+    assert poll().requests == 0
+
+
+def test_a_fork_that_names_no_repository_belongs_to_the_feeds(github):
+    world = github.world
+    world.user("acme", type="Organization")
+    repo = world.repo("acme/App")
+    Activity(repo).fork(world.user("ann"), at(0), world.repo("ann/app"), detached=True)
+    poll()
+    assert rows("SELECT repo, repo_id, org FROM events") == [("acme/App", repo.id, "acme")]
 
 
 def test_filters_apply_and_a_wider_one_reads_the_feed_again(github):
@@ -124,6 +169,7 @@ def test_renamed_gone_and_private_repositories(github):
     watched = ["acme/app", "acme/blocked", "acme/secret", "acme/none"]
     assert sorted(poll(watched).gone) == ["acme/blocked", "acme/none"]
     assert ids() == [0, 3]
+    assert sum(one.private for one in read_ledger(Lake.open("ghtide-data").snapshot).receipts) == 1
     poll(["acme/secret"], private_repos=True)
     assert ids() == [0, 2, 3]
 
@@ -161,6 +207,40 @@ def test_pull_requests_get_their_title_author_labels_and_merge_state(github):
         (2, "pull 2", "ann", ["bug"], False),
     ]
     assert poll().requests == 0
+
+
+def test_a_pull_request_is_fetched_again_when_its_closing_is_dated_before_the_fetch(github, repo):
+    does, ann = Activity(repo), github.world.user("ann")
+    does.open(ann, at(0), 1, pull=True)
+    poll()
+    assert does.close(ann, at(600), 1)["created_at"] == at(0)
+    poll()
+    assert rows("SELECT state, closed_at = created_at + INTERVAL 10 HOUR FROM issues") == [
+        ("closed", True)
+    ]
+    assert poll().requests == 0
+
+
+def test_an_old_dump_does_not_pass_for_a_fetch_after_the_closing(github, repo):
+    does, ann = Activity(repo), github.world.user("ann")
+    does.open(ann, at(0), 1, pull=True)
+    dump = write_dump(repo)
+    write_hour([does.close(ann, at(600), 1)], TODAY)
+    run()
+    enrich_history(settings(), dump)
+    repo.events = []
+    poll()
+    assert column("SELECT state FROM issues") == ["closed"]
+
+
+def test_the_history_learns_of_a_closing_whatever_its_event_says(github, repo):
+    does, ann = Activity(repo), github.world.user("ann")
+    does.open(ann, at(0), 1, pull=True)
+    enrich_history(settings(repos=["acme/app"]))
+    write_hour([does.close(ann, at(600), 1)], TODAY)
+    run()
+    enrich_history(settings(repos=["acme/app"]))
+    assert column("SELECT state FROM issues") == ["closed"]
 
 
 def test_the_pause_that_github_asks_for_between_polls_is_kept(github, pauses):

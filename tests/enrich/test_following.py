@@ -73,6 +73,16 @@ class TestFollowing:
         assert ids() == [1, 2, 4, 5]
         assert ghtide.verify(settings()) == []
 
+    def test_what_a_later_poll_finds_is_news_whatever_its_date(self, follow):
+        repo = self.repo
+        repo.events = [star(1, repo, at=now() - 9 * DAY)]
+        follow(retention_days=2)
+        repo.events += [star(2, repo, at=now() - 20 * DAY)]
+        follow(retention_days=2)
+        repo.events += [star(3, repo, at=now())]
+        follow(retention_days=2)
+        assert self.calls == [("1", True), ("2", False), ("3", False)]
+
     def test_a_release_counts_once_whichever_route_is_first(self, follow):
         repo, times = self.repo, (iso(latest_hour() + timedelta(minutes=m)) for m in range(9))
         repo.release("ancient", self.ann, iso(now() - 40 * DAY))

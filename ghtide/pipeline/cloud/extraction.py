@@ -1,20 +1,22 @@
 """One run of the extractor: publishes what is new for an hour, and records it in the ledger."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.releases import release_key
 from ghtide.events.renames import Name, follow, renames
-from ghtide.events.times import iso
+from ghtide.events.times import floor_hour
 from ghtide.pipeline.cloud import messages
 from ghtide.pipeline.cloud.budget import Budget
 from ghtide.pipeline.cloud.services import Services
+from ghtide.pipeline.cloud.summary import HourSummary
 from ghtide.prices import Usage
-from ghtide.sources.hours import fewest_events
 from ghtide.sources.sieve import Sieve
 from ghtide.stores.firestore.hours import HourRecord, Pass, mark
 from ghtide.stores.ledger import State
@@ -34,28 +36,9 @@ class OpenHour:
     known: set[bytes]
     """The marks of all that is published for the hour, confirmed or not."""
     attributes: dict[str, str]
+    is_repeat: bool = False
     unconfirmed: list[bytes] = field(default_factory=list)
     new: int = 0
-
-
-@dataclass(frozen=True)
-class HourSummary:
-    hour: datetime
-    state: State
-    seen: int = 0
-    published: int = 0
-    bad: int = 0
-    reason: str | None = None
-
-    def report(self) -> None:
-        """Logs the hour's one line."""
-        thin = self.state == "done" and self.seen < fewest_events(self.hour)
-        counts = {"seen": self.seen, "published": self.published, "bad": self.bad}
-        facts = {"hour": iso(self.hour), "state": self.state, "thin": thin, **counts}
-        words = self.reason or ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        level = logging.ERROR if self.state == "failed" else logging.INFO
-        label = "thin" if thin else self.state
-        log.log(level, "%s %s: %s", iso(self.hour), label, words, extra={"facts": facts})
 
 
 class Extraction:
@@ -69,6 +52,9 @@ class Extraction:
         self._unmasked: dict[str, Filter] = {}
         self._open: dict[datetime, OpenHour] = {}
         self._may_poll = bool(services.settings.filter().repos)
+        self._marks_of_closed = cache(services.hours.marks)
+        self._strays_of = cache(services.polls.strays)
+        self._unconfirmed_strays: dict[datetime, list[bytes]] = defaultdict(list)
         self.summaries: list[HourSummary] = []
         self.polled = 0
         """The events that were published from the API's feeds."""
@@ -93,17 +79,26 @@ class Extraction:
     def open(self, hour: datetime, backfill: bool, again: set[bytes] | None = None) -> None:
         """`again` are marks to publish although they were published before."""
         known = self.services.hours.marks(hour) - (again or set())
-        self._open[hour] = OpenHour(hour, known, messages.attributes_for(hour, backfill))
+        attributes = messages.attributes_for(hour, backfill)
+        self._open[hour] = OpenHour(hour, known, attributes, is_repeat=again is not None)
 
     def publish(self, hour: datetime, events: list[Event]) -> None:
         opened, services = self._open[hour], self.services
         count = size = 0
         for event in events:
-            if (marked := mark(event.key)) in opened.known or self._is_left_out(event):
+            marked = mark(event.key)
+            if marked in opened.known or self._is_left_out(event):
+                continue
+            # A poll goes by an event's date, and an archive file by when it caught the event.
+            own_hour = floor_hour(event.created_at) if self._may_poll else hour
+            is_stray = own_hour != hour and not opened.is_repeat
+            if is_stray and marked in self._marks(own_hour):
                 continue
             size += messages.publish(services.topic, services.db, event, opened.attributes)
             opened.known.add(marked)
             opened.unconfirmed.append(marked)
+            if is_stray:
+                self._unconfirmed_strays[own_hour].append(marked)
             count += 1
         opened.new += count
         self.budget.spend(Usage(count, size))
@@ -111,20 +106,36 @@ class Extraction:
             self.checkpoint()
         self.check_limits()
 
+    def _marks(self, hour: datetime) -> set[bytes]:
+        return self._open[hour].known if hour in self._open else self._marks_of_closed(hour)
+
     def _is_left_out(self, event: Event) -> bool:
         if self.forgotten.acted_in(event):
             return True
         made = release_key(event) if self._may_poll else None
         return made is not None and self.services.polls.has_twin(event.key, made)
 
-    def publish_polled(self, hour: datetime, events: list[Event]) -> None:
-        if hour not in self._open:
-            if not self.services.hours.get([hour]):
-                self.services.hours.record_state(hour, "missing", "so far it was only polled")
-            self.open(hour, backfill=False)
-        before = self._open[hour].new
-        self.publish(hour, events)
-        self.polled += self._open[hour].new - before
+    def publish_polled(self, events: list[Event], live_from: datetime | None) -> None:
+        """Publishes each event under the hour of its date, unless the archive's copy came first.
+
+        Hours before `live_from` are a backfill.
+        """
+        by_hour = defaultdict(list)
+        for event in events:
+            by_hour[floor_hour(event.created_at)].append(event)
+        recorded = self.services.hours.get(by_hour.keys() - self._open.keys())
+        for hour, some in by_hour.items():
+            if hour not in self._open:
+                if hour not in recorded:
+                    self.services.hours.record_state(hour, "missing", "so far it was only polled")
+                known = self.services.hours.marks(hour) if hour in recorded else set()
+                self._open[hour] = OpenHour(hour, known, {})
+            opened, strays = self._open[hour], self._strays_of(hour)
+            backfill = live_from is not None and hour < live_from
+            opened.attributes = messages.attributes_for(hour, backfill)
+            before = opened.new
+            self.publish(hour, [event for event in some if mark(event.key) not in strays])
+            self.polled += opened.new - before
 
     def checkpoint(self) -> None:
         """Records publishes only once Pub/Sub has confirmed them."""
@@ -133,8 +144,11 @@ class Extraction:
         for opened in self._open.values():
             if opened.unconfirmed:
                 documents |= ledger.published(opened.hour, opened.unconfirmed, len(opened.known))
+        for hour, marks in self._unconfirmed_strays.items():
+            documents |= self.services.polls.recording_strays(hour, marks)
         self.services.db.merge(documents)
         self.budget.recorded()
+        self._unconfirmed_strays.clear()
         for opened in self._open.values():
             opened.unconfirmed = []
 
@@ -162,10 +176,11 @@ class Extraction:
         reason: str | None = None,
         done: Pass | None = None,
         bad: int = 0,
+        private: int = 0,
     ) -> None:
         self.checkpoint()
         self.services.hours.record_state(hour, state, reason, done, bad)
         opened = self._open.pop(hour, None)
         seen, new = done.rows if done else 0, opened.new if opened else 0
-        self.summaries.append(HourSummary(hour, state, seen, new, bad, reason))
-        self.summaries[-1].report()
+        self.summaries.append(HourSummary(hour, state, seen, new, bad, reason, private))
+        self.summaries[-1].report(self.services.hours)

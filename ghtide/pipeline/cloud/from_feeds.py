@@ -3,30 +3,35 @@
 import logging
 import time
 from datetime import datetime
-from itertools import groupby
 
 import msgspec
 
 from ghtide.errors import GhtideError
 from ghtide.events.filter import Filter
-from ghtide.events.times import DAY, floor_hour
+from ghtide.events.times import floor_day, now
 from ghtide.pipeline.cloud.extraction import Extraction
 from ghtide.pipeline.enrich import api
 from ghtide.prices import Usage
 from ghtide.sources.github.failures import GoneError, PrivateError, StopError
 from ghtide.sources.github.feeds import Bookmark, Feeds, Poll
+from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
 
 
 class _Position(msgspec.Struct):
     since: datetime
-    """A feed reaches back a month, but the pipeline follows a repository from when it is listed."""
-    bookmark: Bookmark = Bookmark()
+    """The newest archive hour at the first poll. What is dated earlier was a backfill then."""
+    bookmark: Bookmark | None = None
+    polled_on: datetime | None = None
+    """The day alone, so that a quiet feed costs one write a day."""
 
 
 def poll(extraction: Extraction, wanted: Filter, newest_hour: datetime, seconds: float) -> None:
-    """Whatever goes wrong with the API is only logged, since the archive has yet to be read."""
+    """Publishes what is new in the feeds. A failure of the API is only logged.
+
+    The archive has yet to be read, and the next run finds the same events.
+    """
     services, deadline = extraction.services, time.monotonic() + seconds
     settings, moved = services.settings, {}
     with api.enricher_for(settings, longest_pause=settings.patience) as asking:
@@ -39,30 +44,32 @@ def poll(extraction: Extraction, wanted: Filter, newest_hour: datetime, seconds:
             last = msgspec.json.decode(saved, type=_Position) if saved else _Position(newest_hour)
             extraction.budget.spend(Usage(polls=1))
             try:
-                found = feeds.poll(repo, wanted, last.bookmark)
+                found = feeds.poll(repo, wanted, last.bookmark, last.polled_on)
             except GhtideError as error:
                 _report(repo, error)
                 if isinstance(error, StopError):
                     break
                 continue
             if found:
-                _publish(extraction, found, last)
-                moved[repo] = msgspec.json.encode(_Position(last.since, found.bookmark)).decode()
-                if found.gap:
-                    log.warning("%s: %s", repo, found.gap)
+                _publish(extraction, repo, found, last)
+            bookmark = found.bookmark if found else last.bookmark
+            position = _Position(last.since, bookmark, floor_day(now()))
+            if position != last:
+                moved[repo] = msgspec.json.encode(position).decode()
     # Once for all of them, since each checkpoint adds a document that every later run reads.
     extraction.checkpoint()
     services.polls.save(moved)
 
 
-def _publish(extraction: Extraction, found: Poll, last: _Position) -> None:
-    """Under the hours that they happened in, where the archive's copies will meet their marks."""
-    # Far older events were published before, and each hour's marks cost reads.
-    since = max(last.since, (last.bookmark.newest_event or last.since) - DAY)
-    recent = (event for event in found.events if event.created_at >= since)
-    for hour, events in groupby(recent, lambda event: floor_hour(event.created_at)):
-        extraction.publish_polled(hour, list(events))
+def _publish(extraction: Extraction, repo: str, found: Poll, last: _Position) -> None:
+    # Only a bookmark that lists what it has seen proves that an event with an old date is news.
+    is_news = last.bookmark is not None and last.bookmark.seen is not None
+    extraction.publish_polled(found.events, live_from=None if is_news else last.since)
     extraction.absorb(found.sieve, "a feed")
+    if found.sieve.private:
+        log.info("%s: left out %s", repo, counted(found.sieve.private, "private event"))
+    if found.gap:
+        log.warning("%s: %s", repo, found.gap)
 
 
 def _report(subject: str, error: GhtideError) -> None:

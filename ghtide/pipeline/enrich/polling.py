@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from time import monotonic, sleep
 
@@ -19,7 +19,7 @@ from ghtide.pipeline.routes import FEED
 from ghtide.settings import Settings
 from ghtide.sources.github.enricher import Enricher
 from ghtide.sources.github.failures import GoneError, PrivateError, StopError
-from ghtide.sources.github.feeds import Bookmark, Feeds, Poll
+from ghtide.sources.github.feeds import Bookmark, Feeds, Poll, join_bookmarks
 from ghtide.sources.hours import latest_hour
 from ghtide.sources.sieve import Sieve
 from ghtide.stores.lake import notes
@@ -35,6 +35,19 @@ Take = Callable[[Load], Receipt]
 
 _MOST_HELD, _LONGEST_HELD = 10_000, 10
 """Events, and seconds."""
+
+
+def merge_cursors(receipts: list[Receipt]) -> Receipt:
+    """One receipt that can replace a job's earlier ones for a subject, which come oldest first."""
+    last = receipts[-1]
+    if last.unit != FEED or not last.subject or not last.position:
+        return last
+    bookmark = join_bookmarks(map(_bookmark_of, reversed(receipts)))
+    return replace(last, position=msgspec.json.encode(bookmark).decode())
+
+
+def _bookmark_of(receipt: Receipt) -> Bookmark:
+    return msgspec.json.decode(receipt.position or "{}", type=Bookmark)
 
 
 class Polling:
@@ -90,28 +103,35 @@ class Polling:
             log.info("waiting %.0f s, since GitHub asks for a pause between polls", seconds)
             sleep(seconds)
 
-    def _position(self, repo: str) -> str | None:
-        """That of the last poll which kept all that this one keeps of the repository."""
+    def _covering(self, repo: str, subject: str) -> Iterator[Receipt]:
+        """Newest first, the subject's polls that kept all that this one keeps of the repository."""
         only = self._forgotten.mask(replace(self._wanted, repos=frozenset([repo])))
-        for receipt in reversed(self._earlier[self._forgotten.redact(repo)]):
+        for receipt in reversed(self._earlier[self._forgotten.redact(subject)]):
             if receipt.state == "done" and self._filters[receipt.filter].includes(only):
-                return receipt.position
-        return None
+                yield receipt
 
     def _poll(self, repo: str) -> int:
         """Holds what is new, and says how many events that is."""
-        position = self._position(repo)
-        last = msgspec.json.decode(position or "{}", type=Bookmark)
-        if (poll := self._feeds.poll(repo, self._wanted, last)) is None:
+        last = join_bookmarks(map(_bookmark_of, self._covering(repo, repo)))
+        rounds = self._covering(repo, "") if last else ()
+        polled_at = next((one.read_at for one in rounds), None)
+        poll = self._feeds.poll(repo, self._wanted, last, polled_at)
+        if poll is None:
             return 0
         if poll.gap:
             log.warning("%s: %s", repo, poll.gap)
-        (self._later_polls if position else self._first_polls)[repo] = poll
-        return len(poll.events)
+        events = poll.events
+        if self._retained_from and (last is None or last.seen is None):
+            # Nothing tells which of these retention has dropped already.
+            events = [event for event in events if event.created_at > self._retained_from]
+        # The ledger keeps every receipt, so each lists only the events that it adds.
+        held = self._later_polls if last else self._first_polls
+        held[repo] = poll._replace(events=events, bookmark=poll.bookmark.beyond(last))
+        return len(events)
 
     def _hand_over(self, take: Take) -> None:
         """A bookmark moves only once the events before it have passed."""
-        # A first poll reaches back a month, and that is no news.
+        # A first poll reaches back a month, and that is no news. What a later one finds always is.
         for polls, live_from in ((self._first_polls, latest_hour()), (self._later_polls, None)):
             if polls and take(self._load(list(polls.values()), live_from)).state == "done":
                 for repo, poll in polls.items():
@@ -120,12 +140,13 @@ class Polling:
             polls.clear()
 
     def _load(self, polls: list[Poll], live_from: datetime | None) -> Load:
-        batch, oldest = self._writer.next_batch(), self._retained_from
+        batch = self._writer.next_batch()
         stager, counts = Stager(self._writer.folder, batch), Sieve(self._wanted)
         for poll in polls:
-            stager.add([event for event in poll.events if not oldest or event.created_at > oldest])
+            stager.add(poll.events)
             counts.seen += poll.sieve.seen
             counts.bad += poll.sieve.bad
+            counts.private += poll.sieve.private
             counts.set_aside += poll.sieve.set_aside
             counts.names |= poll.sieve.names
         for entry, name in renames(self._wanted, self._names, counts.names - self._names):

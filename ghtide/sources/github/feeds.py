@@ -1,9 +1,14 @@
-"""A repository's own feed of events, and its releases, which the feed can be hours late with."""
+"""A repository's own feed of events, and its releases, which the feed can be hours late with.
 
-from collections.abc import Iterator
+A feed holds the events that reached it last, in no order of time, and some are dated weeks before
+they happened. So it is read to its end, and what is new is told by identity and never by date.
+"""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,42 +17,93 @@ from msgspec.structs import replace
 from ghtide.events.decode import instant
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
-from ghtide.events.record import UNDECODABLE
+from ghtide.events.record import UNDECODABLE, Account, Record, Repo
 from ghtide.events.releases import id_of_release, release_key
 from ghtide.events.times import DAY, iso
-from ghtide.sources.github.client import GitHub, Page
+from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.failures import GoneError, UnanswerableError
 from ghtide.sources.github.repos import Card, Cards, path_of
 from ghtide.sources.records import Records
 from ghtide.sources.sieve import Sieve
 
 DEPTH = 300
-"""A feed holds this many events at most, and none older than `REACH`."""
+"""A feed holds this many events at most, and none for longer than `REACH`."""
 REACH = 30 * DAY
 _A_PAGE = 100
 _MOST_PAGES = 10
 """Of a server that gives 30 a page, whatever it is asked for."""
-_LATENESS = timedelta(hours=6)
-"""An event can take this long to appear, and so stand behind newer ones that were seen before."""
-_Time = datetime | None
+_REMEMBERED = 2 * DEPTH
+"""One poll's events may leave the feed in any order, but all have left once `DEPTH` more came."""
 
 
 class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the last poll of a repository saw."""
+    """What the polls of a repository have seen. It names nobody."""
 
-    events_etag: str | None = None
-    newest_event: _Time = None
+    page_etags: tuple[str, ...] = ()
+    seen: tuple[str, ...] | None = None
+    """Digests of the latest events, wanted or not, oldest first. Version 0.1 stored none."""
+    newest_event: datetime | None = None
+    """The latest date in the feed at the last poll."""
     releases_etag: str | None = None
-    newest_release: _Time = None
+    newest_release: datetime | None = None
+
+    def beyond(self, earlier: "Bookmark | None") -> "Bookmark":
+        """This bookmark less the events that an earlier one has, for a log that keeps both."""
+        known = set(earlier.seen or ()) if earlier else set()
+        return replace(self, seen=tuple(one for one in self.seen or () if one not in known))
+
+
+def join_bookmarks(newest_first: Iterable[Bookmark]) -> Bookmark | None:
+    """Undoes `Bookmark.beyond`, reading no further back than is needed."""
+    bookmarks = iter(newest_first)
+    newest = next(bookmarks, None)
+    if newest is None or newest.seen is None:
+        return newest
+    seen = dict.fromkeys(reversed(newest.seen))
+    for earlier in bookmarks:
+        if len(seen) >= _REMEMBERED:
+            break
+        seen.update(dict.fromkeys(reversed(earlier.seen or ())))
+    return replace(newest, seen=tuple(reversed(seen))[-_REMEMBERED:])
 
 
 class Poll(NamedTuple):
     events: list[Event]
-    """Oldest first. Some may have been given before."""
+    """The wanted ones that the last bookmark had not seen, by date."""
     sieve: Sieve
     bookmark: Bookmark
     gap: str | None
-    """Says so if more happened since the last poll than the feed holds."""
+    """Says so if events may have come and gone since the last poll."""
+
+
+class _Feed:
+    """One reading of a feed: its pages' ETags, and its records by their digests."""
+
+    def __init__(self) -> None:
+        self.etags: list[str] = []
+        self.entries: dict[str, Records] = {}
+        self.dates: set[datetime] = set()
+
+    def add(self, text: bytes) -> None:
+        entry, identity = Records(), text
+        entry.add(text)
+        for record in entry.whole:
+            if record.id:  # the rest can change, as with a rename
+                identity = f"{record.created_at} {record.type} {record.id}".encode()
+            with suppress(*UNDECODABLE):  # the sieve counts it as bad
+                self.dates.add(instant(record.created_at)[0])
+        self.entries[urlsafe_b64encode(sha256(identity).digest()[:6]).decode()] = entry
+
+    def overlaps(self, last: Bookmark) -> bool:
+        """If an event of an earlier poll is still there, so is each that came after it."""
+        if last.seen is None:
+            return last.newest_event in self.dates
+        return not self.entries.keys().isdisjoint(last.seen)
+
+    @property
+    def may_be_full(self) -> bool:
+        """Events that GitHub hides take up room too, so the pages tell more than the count."""
+        return len(self.etags) >= DEPTH // _A_PAGE
 
 
 class Feeds:
@@ -55,19 +111,22 @@ class Feeds:
         self._github, self._cards = github, cards
         self._keep_emails, self._releases = keep_emails, releases
 
-    def poll(self, repo: str, wanted: Filter, last: Bookmark) -> Poll | None:
-        """`None` if nothing has changed, which costs no quota to learn."""
-        records, gap = Records(), None
+    def poll(
+        self, repo: str, wanted: Filter, last: Bookmark | None, polled_at: datetime | None = None
+    ) -> Poll | None:
+        """Reads what is new since the `last` poll, which was at `polled_at` if that is known.
+
+        Returns `None` if nothing has changed, which costs no quota to learn.
+        """
+        bookmark, records = last or Bookmark(), Records()
+        feed = self._read_feed(repo, bookmark.page_etags)
+        gap = self._gap(feed, last, polled_at) if last else None
+        if feed:
+            bookmark = _advance(bookmark, feed, records)
         releases: list[dict[str, Any]] = []
-        bookmark, oldest = self._read_events(repo, last, records)
-        # Events that GitHub hides take up room too, so a full feed can be short of `DEPTH`.
-        full = _count(records) > DEPTH - _A_PAGE
-        if full and oldest and last.newest_event and oldest > last.newest_event:
-            between = f"between {iso(last.newest_event)} and {iso(oldest)}"
-            gap = f"its feed holds only {DEPTH} events, so some {between} may be missing"
         if self._releases and wanted.admits_type("ReleaseEvent"):
             bookmark, releases = self._read_releases(repo, bookmark)
-        if bookmark == last and not records.whole:
+        if bookmark == last and not gap:
             return None
 
         if records.whole or records.broken or releases:
@@ -76,38 +135,69 @@ class Feeds:
             wanted = replace(wanted, repos=frozenset([repo]), repo_ids=frozenset([card.id]))
             for release in releases:
                 records.add(msgspec.json.encode(_as_event(release, card)))
-        if not self._github.private_repos:  # as those are from before a repository was published
-            records.whole = [record for record in records.whole if record.public is not False]
+            records.whole = [_with_repository(record, card) for record in records.whole]
         sieve = Sieve(wanted, self._keep_emails)
         events = {event.key: event for block in sieve.sift([records]) for event in block}
         for event in list(events.values()):
-            if (twin := release_key(event)) and twin != event.key:
+            twin = release_key(event)
+            if twin and twin != event.key:
                 events.pop(twin, None)
         newest_first = sorted(events.values(), key=lambda event: event.created_at, reverse=True)
         return Poll(newest_first[::-1], sieve, bookmark, gap)
 
-    def _read_events(self, repo: str, last: Bookmark, records: Records) -> tuple[Bookmark, _Time]:
-        """Also gives the time of the oldest event that was read."""
-        etag = None
-        times: list[datetime] = []
-        for page, headers in self._event_pages(repo, last.events_etag):
-            etag = etag or headers.get("etag")
-            for text in page:
-                records.add(bytes(text))
-            times = list(_times(records))
-            is_known = times and last.newest_event and min(times) < last.newest_event - _LATENESS
-            if is_known or _count(records) >= DEPTH:
-                break
-        newest = max(filter(None, [*times, last.newest_event]), default=None)
-        bookmark = replace(last, events_etag=etag or last.events_etag, newest_event=newest)
-        return bookmark, min(times, default=None)
+    def _gap(self, feed: _Feed | None, last: Bookmark, polled_at: datetime | None) -> str | None:
+        if feed and feed.overlaps(last):
+            return None
+        expired = self._github.time - REACH
+        if polled_at and polled_at < expired:
+            return (
+                f"its feed holds only {REACH.days} days, so events between {iso(polled_at)} and "
+                f"{iso(expired)} may be missing; poll more often"
+            )
+        if feed is None or not feed.entries:
+            return None
+        # However short the feed looks, what left it before its time was pushed out.
+        if feed.may_be_full or (last.newest_event and last.newest_event > expired):
+            after = f" after {iso(last.newest_event)}" if last.newest_event else ""
+            return (
+                f"its feed holds only {DEPTH} events and none that was seen before, so "
+                f"some{after} may be missing; poll more often"
+            )
+        return None
 
-    def _event_pages(self, repo: str, etag: str | None) -> Iterator[Page[list[msgspec.Raw]]]:
+    def _read_feed(self, repo: str, etags: tuple[str, ...]) -> _Feed | None:
+        """Returns `None` if every page still has its ETag. A new event can be on any page."""
         address = f"{path_of(repo)}/events?per_page={_A_PAGE}"
-        pages = self._github.pages(address, list[msgspec.Raw], etag)
-        yield from islice(pages, 1)
-        with suppress(UnanswerableError):  # the answer to a page beyond the feed's depth
-            yield from islice(pages, _MOST_PAGES - 1)
+        pages = self._github.pages(address, list[msgspec.Raw], etags[0] if etags else None)
+        page = next(pages, None)
+        if page is None:
+            later = enumerate(etags[1:], 2)
+            if all(self._is_unchanged(f"{address}&page={n}", etag) for n, etag in later):
+                return None
+            pages = self._github.pages(address, list[msgspec.Raw])
+            page = next(pages)
+
+        feed, count = _Feed(), 0
+        while page:
+            feed.etags.append(page.headers.get("etag", ""))
+            for text in page.content:
+                feed.add(bytes(text))
+            count += len(page.content)
+            if count >= DEPTH or len(feed.etags) == _MOST_PAGES:
+                return feed
+            is_full = len(page.content) == _A_PAGE
+            try:
+                page = next(pages, None)
+            except UnanswerableError:  # the answer to a page beyond the feed's depth
+                return feed
+        if is_full and not feed.may_be_full:
+            feed.etags[-1] = ""  # a further page can begin while this one stays the same
+        return feed
+
+    def _is_unchanged(self, address: str, etag: str) -> bool:
+        with suppress(UnanswerableError):
+            return bool(etag) and next(self._github.pages(address, msgspec.Raw, etag), None) is None
+        return False
 
     def _read_releases(self, repo: str, last: Bookmark) -> tuple[Bookmark, list[dict[str, Any]]]:
         since = last.newest_release or self._github.time - REACH
@@ -129,24 +219,37 @@ class Feeds:
         return replace(last, releases_etag=etag or last.releases_etag, newest_release=newest), new
 
 
-def _count(records: Records) -> int:
-    return len(records.whole) + len(records.broken)
+def _advance(last: Bookmark, feed: _Feed, unseen: Records) -> Bookmark:
+    """Adds the feed's new records to `unseen`, and returns the bookmark that has seen them."""
+    known = set(last.seen or ())
+    new = [digest for digest in feed.entries if digest not in known]
+    for digest in new:
+        unseen.whole += feed.entries[digest].whole
+        unseen.broken += feed.entries[digest].broken
+    seen = (*(last.seen or ()), *new)[-_REMEMBERED:]
+    newest = max(feed.dates, default=None)
+    return replace(last, page_etags=tuple(feed.etags), seen=seen, newest_event=newest)
 
 
-def _times(records: Records) -> Iterator[datetime]:
-    for record in records.whole:
-        with suppress(*UNDECODABLE):  # counted as bad elsewhere
-            yield instant(record.created_at)[0]
+def _with_repository(record: Record, card: Card) -> Record:
+    """A fork's event can have `"repo": {}`. It belongs to the repository whose feed has it."""
+    if record.repo not in (None, Repo()):
+        return record
+    return replace(record, repo=Repo(card.id, card.full_name), org=record.org or _org_of(card))
+
+
+def _org_of(card: Card) -> Account | None:
+    owner = card.owner
+    return Account(owner.id, owner.login) if owner and owner.type == "Organization" else None
 
 
 def _as_event(release: dict[str, Any], card: Card) -> dict[str, Any]:
-    owner = card.owner
     return {
         "id": id_of_release(release.get("id")),
         "type": "ReleaseEvent",
         "actor": release.get("author"),
         "repo": {"id": card.id, "name": card.full_name},
-        "org": owner if owner and owner.type == "Organization" else None,
+        "org": _org_of(card),
         "payload": {"action": "published", "release": release},
         "public": not card.private,
         "created_at": release["published_at"],
