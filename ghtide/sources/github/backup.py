@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 import msgspec
 
 from ghtide.events.times import iso
-from ghtide.sources.github.facts import Comment, Head, History, Issue, IssueEvent, Place
+from ghtide.sources.github.facts import (
+    Comment,
+    Head,
+    History,
+    Issue,
+    IssueEvent,
+    Place,
+    usual_login,
+)
 
 _Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -19,6 +27,7 @@ _REMARKS = {"commented": "comment", "reviewed": "review"}
 class _Account(msgspec.Struct, gc=False):
     login: str | None = None
     id: _Id | None = None
+    type: str | None = None
 
 
 class _Label(msgspec.Struct, gc=False):
@@ -27,7 +36,7 @@ class _Label(msgspec.Struct, gc=False):
 
 class _Repo(msgspec.Struct, gc=False):
     id: _Id | None = None
-    private: bool = False
+    private: bool | None = None
 
 
 class _Base(msgspec.Struct, gc=False):
@@ -86,7 +95,7 @@ class Backup(_Entry, gc=False):
     @property
     def is_private(self) -> bool:
         """Only pull requests tell."""
-        return _repo_of(self.pull).private
+        return bool(_repo_of(self.pull).private)
 
     def history(self) -> History | None:
         """`None` for JSON of some other kind."""
@@ -109,7 +118,9 @@ class Backup(_Entry, gc=False):
                 id = str(entry.node_id or entry.id or f"{iso(time)} {len(history.events)}")
                 label = entry.label.name if entry.label else None
                 position = None if self.event else len(history.events)
-                history.events.append(IssueEvent(*head, id, name, label, position))
+                history.events.append(
+                    IssueEvent(*head, id, name, label, position, actor_is_bot=_is_bot(entry.actor))
+                )
         if isinstance(self.comments, list):
             history.comments.extend(_comment(one, place, "review_comment") for one in self.comments)
         return history
@@ -122,10 +133,15 @@ def _repo_of(item: _Item | None) -> _Repo:
 def _head(account: _Account | None, time: datetime, place: Place) -> Head:
     if account is None or account.login == "ghost":  # REST's stand-in for every deleted account
         return None, None, time, *place
-    return account.login, account.id, time, *place
+    return usual_login(account.login), account.id, time, *place
+
+
+def _is_bot(account: _Account | None) -> bool | None:
+    return account.type == "Bot" if account and account.type else None
 
 
 def _issue(item: _Item, place: Place, is_pull_request: bool) -> Issue:
+    is_private = _repo_of(item).private
     return Issue(
         *_head(item.user, item.created_at, place),
         is_pull_request=is_pull_request,
@@ -138,6 +154,8 @@ def _issue(item: _Item, place: Place, is_pull_request: bool) -> Issue:
         updated_at=item.updated_at or item.created_at,
         closed_at=item.closed_at,
         merged_at=(item.pull_request or item).merged_at,
+        actor_is_bot=_is_bot(item.user),
+        public=None if is_private is None else not is_private,
     )
 
 
@@ -153,4 +171,5 @@ def _comment(entry: _Entry, place: Place, type: str) -> Comment:
         verdict,
         entry.body or None,
         entry.updated_at or time,
+        actor_is_bot=_is_bot(entry.user or entry.actor),
     )

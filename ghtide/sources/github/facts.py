@@ -7,6 +7,15 @@ import msgspec
 GITHUB_OPENED = datetime(2007, 10, 1, tzinfo=UTC)
 """Nothing on GitHub is older."""
 
+COPILOT = "Copilot"
+COPILOT_ALIASES = ("copilot[bot]", "copilot-swe-agent[bot]", "copilot-pull-request-reviewer[bot]")
+"""GraphQL, and REST in reviews, name Copilot after its apps. Events and all else do not."""
+
+
+def usual_login(login: str | None) -> str | None:
+    """The one login under which an account is known, whichever route names it."""
+    return COPILOT if login and login.lower() in COPILOT_ALIASES else login
+
 
 class Fact(msgspec.Struct, frozen=True, gc=False):
     actor: str | None
@@ -41,6 +50,10 @@ class Issue(OfIssue, frozen=True, gc=False):
     closed_at: datetime | None = None
     merged_at: datetime | None = None
     gone: bool = False
+    actor_is_bot: bool | None = None
+    """Whether GitHub gives the actor's type as `Bot`. Events and comments have it too."""
+    public: bool | None = None
+    """Whether its repository was public, if that was told."""
 
 
 class IssueEvent(OfIssue, frozen=True, gc=False):
@@ -51,6 +64,7 @@ class IssueEvent(OfIssue, frozen=True, gc=False):
     position: int | None = None
     """Its place among its issue's events, of which several may share a second."""
     gone: bool = False
+    actor_is_bot: bool | None = None
 
 
 class Comment(OfIssue, frozen=True, gc=False):
@@ -60,6 +74,7 @@ class Comment(OfIssue, frozen=True, gc=False):
     body: str | None = None
     updated_at: datetime | None = None
     gone: bool = False
+    actor_is_bot: bool | None = None
 
 
 class History(msgspec.Struct, frozen=True):
@@ -88,6 +103,7 @@ class User(Fact, frozen=True, gc=False):
     """Empty if the profile has none, and `None` if it was not told. So is a `language`."""
     avatar_url: str | None = None
     gone: bool = False
+    actor_is_bot: bool | None = None
 
 
 class Repository(Fact, frozen=True, gc=False):

@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ghtide.sources.github.client import GitHub
-from ghtide.sources.github.facts import Comment, Head, History, Issue, IssueEvent, Place
+from ghtide.sources.github.facts import (
+    Comment,
+    Head,
+    History,
+    Issue,
+    IssueEvent,
+    Place,
+    usual_login,
+)
 from ghtide.sources.github.graphql import (
     Connection,
     Failed,
@@ -112,8 +120,9 @@ def _history(repository: Node | None, wanted: Wanted) -> History | Failed:
     place: Place = name, None, number
     if repository:
         place = repository["nameWithOwner"], repository["databaseId"], number
-    if not (item := repository and repository["item"]):
+    if not (repository and repository["item"]):
         return History(Issue(None, None, None, *place, gone=True), [], [])
+    item = repository["item"]
     threads = nodes_of(item.get("reviewThreads"))
     if failure := failure_in(item, *threads):
         return failure
@@ -130,14 +139,19 @@ def _history(repository: Node | None, wanted: Wanted) -> History | Failed:
     comments = [
         _comment(one, place, type) for one, type in remarks if one.get("state") != "PENDING"
     ]
-    return History(_issue(item, place), events, comments)
+    return History(_issue(item, place, not repository["isPrivate"]), events, comments)
 
 
 def _head(actor: Node | None, time: str, place: Place) -> Head:
-    return *who(actor), time_of(time), *place
+    login, id = who(actor)
+    return usual_login(login), id, time_of(time), *place
 
 
-def _issue(item: Node, place: Place) -> Issue:
+def _is_bot(actor: Node | None) -> bool | None:
+    return actor["__typename"] == "Bot" if actor else None
+
+
+def _issue(item: Node, place: Place, public: bool) -> Issue:
     return Issue(
         *_head(item["author"], item["createdAt"], place),
         is_pull_request=item["__typename"] == "PullRequest",
@@ -150,6 +164,8 @@ def _issue(item: Node, place: Place) -> Issue:
         updated_at=time_of(item["updatedAt"]),
         closed_at=time_of(item["closedAt"]),
         merged_at=time_of(item.get("mergedAt")),
+        actor_is_bot=_is_bot(item["author"]),
+        public=public,
     )
 
 
@@ -157,7 +173,8 @@ def _event(entry: Node, place: Place, position: int) -> IssueEvent:
     name = _as_in_rest(entry["__typename"].removesuffix("Event"))
     label = (entry.get("label") or {}).get("name")
     head = _head(entry["actor"], entry["createdAt"], place)
-    return IssueEvent(*head, entry["id"], name, label, position)
+    is_bot = _is_bot(entry["actor"])
+    return IssueEvent(*head, entry["id"], name, label, position, actor_is_bot=is_bot)
 
 
 def _comment(remark: Node, place: Place, type: str) -> Comment:
@@ -168,4 +185,5 @@ def _comment(remark: Node, place: Place, type: str) -> Comment:
         remark["state"].lower() if type == "review" else None,
         remark["body"] or None,
         time_of(remark["updatedAt"]),
+        actor_is_bot=_is_bot(remark["author"]),
     )

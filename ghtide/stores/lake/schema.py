@@ -56,7 +56,7 @@ def _fact(**columns: pa.DataType) -> pa.Schema:
     return pa.schema(columns | common | {"source": _TEXT, "seen_at": TIME})
 
 
-_OF_ISSUE = {"repo_id": _NUMBER, "repo": _TEXT, "number": _NUMBER}
+_OF_ISSUE = {"repo_id": _NUMBER, "repo": _TEXT, "number": _NUMBER, "actor_is_bot": _FLAG}
 FACTS: dict[FactKind, pa.Schema] = {
     "fetched": _fact(**{field.name: field.type for field in COMMITS}),
     "outcomes": _fact(key=_TEXT, outcome=_TEXT),
@@ -72,6 +72,7 @@ FACTS: dict[FactKind, pa.Schema] = {
         updated_at=TIME,
         closed_at=TIME,
         merged_at=TIME,
+        public=_FLAG,
         gone=_FLAG,
     ),
     "issue_events": _fact(
@@ -80,7 +81,9 @@ FACTS: dict[FactKind, pa.Schema] = {
     "comments": _fact(
         **_OF_ISSUE, id=_TEXT, type=_TEXT, state=_TEXT, body=_TEXT, updated_at=TIME, gone=_FLAG
     ),
-    "users": _fact(location=_TEXT, is_organisation=_FLAG, avatar_url=_TEXT, gone=_FLAG),
+    "users": _fact(
+        location=_TEXT, is_organisation=_FLAG, actor_is_bot=_FLAG, avatar_url=_TEXT, gone=_FLAG
+    ),
     "repos": _fact(
         repo_id=_NUMBER,
         repo=_TEXT,
