@@ -49,7 +49,7 @@ inputs:
   to:
     description: With a watch-list, the end of those hours, for a backfill.
   source:
-    description: With a watch-list, another site than GH Archive's, or a folder of its files.
+    description: With a watch-list, where hours come from, as for `ghtide run --source`.
   title:
     description: With a watch-list, the feed's name.
   forget:

@@ -1,5 +1,6 @@
 """A folder served over HTTP on loopback, as the archive's site is, with faults on demand."""
 
+import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -10,7 +11,8 @@ from devtools.loopback import LoopbackServer
 class Site(LoopbackServer):
     """`faults[name]` lists what the next requests get.
 
-    That is a status, a URL to be redirected to, or "drop" for half the body.
+    That is a status, a URL to be redirected to, "drop" for half the body, or "drip" and
+    "drip headers" for an answer that comes a byte at a time.
     """
 
     def __init__(self, folder):
@@ -40,6 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = site.folder / name
         if isinstance(fault, int):
             self._without_body(fault, {"Retry-After": "0"})
+        elif fault in ("drip", "drip headers"):
+            self._drip(b"Content-Length: 1000000\r\n\r\n" if fault == "drip" else b"Slow: ")
         elif fault not in (None, "drop"):
             self._without_body(302, {"Location": fault})
         elif not path.is_file():
@@ -55,6 +59,13 @@ class _Handler(BaseHTTPRequestHandler):
         with path.open("rb") as file:
             if size:
                 self.connection.sendfile(file, count=size // 2 if half else size)
+
+    def _drip(self, start):
+        """Goes on until the client hangs up."""
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n" + start)
+        while True:
+            self.wfile.write(b" ")
+            time.sleep(0.01)
 
     def _without_body(self, status, headers):
         self.send_response(status)

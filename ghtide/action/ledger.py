@@ -56,12 +56,15 @@ def _needed(snapshot: Snapshot, start: datetime | None) -> list[Receipt]:
     last = {(one.source, one.unit, one.subject, one.filter, one.state): one for one in receipts}
     since = max((one.read_at for one in receipts), default=now()) - _MEMORY
     since = min(since, start or since)
-    settled = {
-        (one.source, one.unit) for one in receipts if one.state == "done" and one.read_at < since
-    }
+    settled = {_subject(one) for one in receipts if one.state == "done" and one.read_at < since}
     positions = set(map(id, last.values()))
     return [
         one
         for one in receipts
-        if (id(one) in positions if one.role == "cursor" else (one.source, one.unit) not in settled)
+        if (id(one) in positions if one.role == "cursor" else _subject(one) not in settled)
     ]
+
+
+def _subject(receipt: Receipt) -> object:
+    """An hour is forgotten at every site at once, or a failure at one would have it read again."""
+    return receipt.hour or (receipt.source, receipt.unit)

@@ -1,7 +1,6 @@
 """The Action with a watch-list: runs the pipeline, and publishes what it finds."""
 
 import logging
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ghtide.feed.pages.state import LAKE, kept_feed
 from ghtide.feed.publish import publish
 from ghtide.pipeline.forget import forget
 from ghtide.pipeline.local import IncompleteRunError, run
+from ghtide.scratch import scratch_folder
 from ghtide.settings import Settings, load_settings
 from ghtide.stores.lake import notes
 from ghtide.stores.lake.snapshot import Snapshot
@@ -28,7 +28,7 @@ class _TimeIsUp(Exception):
 
 def watch(inputs: Inputs, folder: Path, layout: Layout) -> None:
     """If some hours fail, the rest is published before that is raised."""
-    with tempfile.TemporaryDirectory(prefix="ghtide-") as scratch:
+    with scratch_folder() as scratch:
         store = Path(scratch, "lake")
         settings = load_settings(
             store=store,

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from ghtide.checkup.findings import Verdict, check
 from ghtide.checkup.local import watched
-from ghtide.errors import UsageError
+from ghtide.errors import TransientError, UsageError
+from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
+from ghtide.pipeline.sites import choose_sites
 from ghtide.query.status import status
 from ghtide.settings import FIRESTORE, Settings
 from ghtide.sources.download import download
@@ -18,10 +20,10 @@ from ghtide.sources.github.graphql import ask_each, literal
 from ghtide.sources.github.limits import Limits
 from ghtide.sources.github.repos import field_of
 from ghtide.sources.hours import archive_hours, latest_hour
-from ghtide.sources.units import GH_ARCHIVE, event_files, is_url, linked_unit, site_units
+from ghtide.sources.units import Unit, event_files, is_url, linked_unit
 from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.table import Lake
-from ghtide.wording import counted, some
+from ghtide.wording import counted, size, some
 
 _GO_ONLINE = "add --online to try it"
 _GIVE_A_SOURCE = "set source to a URL, a folder or file of events, 'bigquery' or 'firestore'"
@@ -56,22 +58,37 @@ def _is_writable(folder: Path) -> bool:
 
 @check("source", "check the source's name, the network and HTTPS_PROXY")
 def source(settings: Settings, online: bool) -> Verdict:
-    name = str(settings.source or GH_ARCHIVE)
+    wanted = Filter()
+    with suppress(UsageError):  # the filter's own check reports it
+        wanted = settings.filter()
+    sites = choose_sites(settings, wanted)
+    name = sites.location
     if name in ("bigquery", FIRESTORE):
         return Verdict("ok", f"{name}, in the project {settings.project()}")
-    if not settings.source and not online:
-        return Verdict("skipped", "it is GH Archive, which was not asked", _GO_ONLINE)
-    return _site(name, settings) if is_url(name) else _on_disk(Path(name).expanduser())
-
-
-def _site(url: str, settings: Settings) -> Verdict:
+    if not is_url(name):
+        return _on_disk(Path(name).expanduser())
     start, end = settings.span()
     # The newest hour is often late, which is no fault of the settings.
     hour = archive_hours(start, end)[0] if start else latest_hour() - HOUR
-    linked = linked_unit(url)
-    unit = linked or next(site_units(url, [hour]))
+    linked = linked_unit(name)
+    unit = linked or sites.units([hour])[0]
+    if settings.source in (None, "gharchive", "mirror") and not online:
+        site = "the mirror" if sites.is_mirror(unit.source) else "GH Archive"
+        detail = f"it is {site}, with about {size(unit.size)} an hour, which was not asked"
+        return Verdict("skipped", detail, _GO_ONLINE)
+    if unit.fallback is None:
+        return _site(unit, linked is not None)
     try:
-        next(download(unit.location or url), None)
+        return _site(unit, False)
+    except TransientError as error:
+        served = _site(unit.fallback, False).detail
+        fix = "runs fall back on GH Archive, which misses most events; a token makes up for that"
+        return Verdict("warning", f"the mirror fails ({error}); {served}", fix)
+
+
+def _site(unit: Unit, linked: bool) -> Verdict:
+    try:
+        next(download(unit.location or unit.source), None)
     except NotFoundError:
         fix = "correct the URL" if linked else "correct the URL, unless only that hour is missing"
         return Verdict("failed" if linked else "warning", f"{unit.source} has no {unit.name}", fix)

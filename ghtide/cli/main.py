@@ -9,10 +9,13 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from ghtide import scratch
 from ghtide.cli.flags import build_parser
 from ghtide.cli.pandas_out import keep_pandas_out
 from ghtide.cli.parser import settings_of
+from ghtide.cli.streams import ReaderGoneError, tolerating_closed_streams
 from ghtide.errors import GhtideError, UsageError
+from ghtide.pipeline.interrupts import termination_as_interrupt
 from ghtide.wording import printable
 
 log = logging.getLogger("ghtide")
@@ -32,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     tune_memory()
     status = execute(arguments)
     if status == _INTERRUPTED:  # without waiting for a thread that is stuck in a download
+        scratch.remove_own()
         os._exit(status)
     gc.freeze()  # or else shutting down walks every object once more
     sys.exit(status)
@@ -53,11 +57,16 @@ def outcome_of(command: Callable[[], None]) -> int:
     """0: done. 1: something failed, and a rerun is needed. 2: bad usage."""
     log.handlers, log.propagate = [Messages()], False
     log.setLevel(logging.INFO)
+    with termination_as_interrupt(), tolerating_closed_streams():
+        return _status_of(command)
+
+
+def _status_of(command: Callable[[], None]) -> int:
     try:
         command()
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except ReaderGoneError:
+        pass
     except OSError as error:
         full = error.errno == errno.ENOSPC
         log.error("%s", "the disk is full; make room, and run this again" if full else error)
@@ -81,4 +90,5 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
     settings = [settings_of(parsed)] if getattr(parsed, "needs_settings", True) else []
     handler = getattr(import_module(f"ghtide.cli.{module}"), function)
     keep_pandas_out()
+    scratch.remove_abandoned()
     handler(*settings, parsed)

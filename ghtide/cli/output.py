@@ -3,10 +3,11 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pyarrow as pa
 
+from ghtide.cli.streams import ReaderGoneError
 from ghtide.errors import GhtideError, UsageError
 from ghtide.query.formats import Format, write_rows
 
@@ -32,14 +33,19 @@ def printer(format: Format) -> Callable[[pa.RecordBatchReader], int]:
         sys.stdout.flush()
         watched = pa.RecordBatchReader.from_batches(rows.schema, batches())
         # Under PYTHONUNBUFFERED, stdout's own stream may take only part of a write.
-        with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-            return write_rows(watched, format, out)
+        try:
+            with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+                return write_rows(watched, format, out)
+        except BrokenPipeError:
+            raise ReaderGoneError from None
 
     return print_result
 
 
 def print_table(table: pa.Table, format: Format = "table") -> None:
-    printer(format)(table.to_reader())
+    """Prints a finished result. If its reader has gone, the command still goes on to its end."""
+    with suppress(ReaderGoneError):
+        printer(format)(table.to_reader())
 
 
 def print_rows(names: list[str], rows: Sequence[tuple[object, ...]], format: Format) -> None:

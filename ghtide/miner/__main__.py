@@ -13,7 +13,7 @@ from ghtide.miner.process import PROGRESS
 from ghtide.pipeline.local import run
 from ghtide.settings import Settings
 from ghtide.sources.hours import latest_hour
-from ghtide.sources.units import GH_ARCHIVE, is_url
+from ghtide.sources.units import is_url
 
 log = logging.getLogger("ghtide")
 
@@ -37,7 +37,7 @@ def main() -> int:
 def _jobs(settings: Settings) -> list[Settings]:
     """The range that was asked for, and the following of new hours."""
     start, end = settings.span()
-    if not start or not is_url(str(settings.source or GH_ARCHIVE)):
+    if not start or not is_url(settings.located_source()):
         return [settings]
     newest, following = latest_hour(), settings.replace(start=None, end=None)
     if start >= newest + HOUR:

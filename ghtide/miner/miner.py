@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, floor_hour, iso, now
 from ghtide.miner.process import Progress, RunProcess
+from ghtide.pipeline.sites import choose_sites
 from ghtide.settings import Settings
 from ghtide.settings.intervals import parse_interval
 from ghtide.sources.hours import UPLOAD_DELAY
-from ghtide.sources.units import GH_ARCHIVE, is_url, public_url
+from ghtide.sources.units import is_url, public_url
 from ghtide.stores.lake.root import lake_root
 from ghtide.wording import printable
 
@@ -39,9 +40,10 @@ class Status(NamedTuple):
 class Miner:
     def __init__(self, settings: Settings) -> None:
         settings.span()  # a mistake in the settings stops the server, not each run
-        source = str(settings.source or GH_ARCHIVE)
-        self.source = public_url(source) if is_url(source) else source
         self.wanted = settings.filter()
+        sites = choose_sites(settings, self.wanted)
+        self._location = public_url(sites.location) if is_url(sites.location) else sites.location
+        self.source = public_url(sites.mirror) if sites.prefers_mirror else self._location
         self.status = Status()
         self._settings, self._interval = settings, parse_interval(settings.interval)
         folder = lake_root(settings.store).home / "_miner"
@@ -101,13 +103,13 @@ class Miner:
             self._halt()
 
     def _job(self) -> str:
-        return sha256(f"{self.source} {self.wanted.to_json()}".encode()).hexdigest()
+        return sha256(f"{self._location} {self.wanted.to_json()}".encode()).hexdigest()
 
     def _halt(self) -> None:
         self._stopping.set()
         while self._thread and self._thread.is_alive():
             if self._run:
-                self._run.kill()
+                self._run.stop()
             self._thread.join(0.02)
 
     def _mine(self) -> None:

@@ -13,6 +13,7 @@ from ghtide.settings import Settings
 PROGRESS = "\x1eprogress "
 _PROGRESS_LINE = re.compile(rf"{PROGRESS}(\d+) (\d+) (\d+)$")
 _LONGEST_LINE = 4000
+_SECONDS_TO_COMMIT = 5
 
 
 class Progress(NamedTuple):
@@ -50,6 +51,10 @@ class RunProcess:
     def succeeded(self) -> bool:
         return self._process.wait() == 0
 
-    def kill(self) -> None:
-        """The lake keeps what was committed, and the run's workers end by themselves."""
-        self._process.kill()
+    def stop(self) -> None:
+        """Gives the run a moment to commit its finished hours. Its workers end by themselves."""
+        self._process.terminate()
+        try:
+            self._process.wait(_SECONDS_TO_COMMIT)
+        except subprocess.TimeoutExpired:
+            self._process.kill()

@@ -33,12 +33,22 @@ class Job(msgspec.Struct, frozen=True):
 
 
 class Result(msgspec.Struct, frozen=True):
-    load: Load
+    loads: list[Load]
+    """The unit's and, if that was not to be had, its fallback's."""
     unwatched_ids: "array[int]"
 
 
 def do_job(job: Job) -> Result:
-    unit, stager = job.unit, Stager(job.folder, job.batch, job.spare_core)
+    """Reads the job's unit, and then its fallback if the unit is missing, damaged or empty."""
+    load, unwatched_ids = _read(job, job.unit)
+    if job.unit.fallback is None or (load.receipt.state == "done" and load.receipt.seen):
+        return Result([load], unwatched_ids)
+    substitute, more_ids = _read(job, job.unit.fallback)
+    return Result([load, substitute], unwatched_ids + more_ids)
+
+
+def _read(job: Job, unit: Unit) -> tuple[Load, "array[int]"]:
+    stager = Stager(job.folder, job.batch, job.spare_core)
     reading = Reading(unit, job.wanted, job.keep_emails, prefilter=job.identified)
     reading.run(stager)
     parts, sieve = without_repeats(job.folder, stager.finish()), reading.sieve
@@ -52,7 +62,7 @@ def do_job(job: Job) -> Result:
         reason=reading.reason,
         live=job.live,
     )
-    return Result(make_load(receipt, job.wanted, job.batch, parts, sieve), sieve.unwatched_ids)
+    return make_load(receipt, job.wanted, job.batch, parts, sieve), sieve.unwatched_ids
 
 
 def make_load(

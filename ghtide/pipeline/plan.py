@@ -2,7 +2,8 @@
 
 import logging
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
@@ -14,19 +15,11 @@ from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.times import DAY, HOUR, floor_hour, hours_between, iso, now, parse_time
+from ghtide.pipeline.sites import MIRROR_FROM, Sites, both_sites, choose_sites, explain_mirror
 from ghtide.settings import Settings
 from ghtide.sources.folders import list_files
 from ghtide.sources.hours import FIRST_HOUR, archive_hours, latest_hour
-from ghtide.sources.units import (
-    GH_ARCHIVE,
-    Unit,
-    absent_unit,
-    file_units,
-    is_url,
-    linked_unit,
-    public_url,
-    site_units,
-)
+from ghtide.sources.units import Unit, absent_unit, file_units, is_url, linked_unit, public_url
 from ghtide.stores.lake.notes import read_forgotten, read_ledger
 from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.table import Lake
@@ -47,6 +40,7 @@ _LONGEST_WAIT = 30 * DAY
 
 class Plan(msgspec.Struct, frozen=True):
     source: str
+    sites: Sites
     wanted: Filter
     start: datetime | None
     end: datetime | None
@@ -70,10 +64,13 @@ class Plan(msgspec.Struct, frozen=True):
         if self.source == "firestore":
             return f"what is new in {self.units[0].source}; keeping {self.wanted.describe()}"
         other = "table" if self.source == "bigquery" else "file"
-        kinds = Counter("hour" if unit.hour else other for unit in self.units)
-        due = " and ".join(counted(number, kind) for kind, number in kinds.items()) or "nothing"
+        by_source: dict[str, Counter[str]] = defaultdict(Counter)
+        for unit in self.units:
+            source = unit.source if self.sites.prefers_mirror else self.source
+            by_source[source]["hour" if unit.hour else other] += 1
+        due = " and ".join(f"{_amounts(kinds)} from {at}" for at, kinds in by_source.items())
         span = f"{iso(self.start)} to {iso(self.end)} (UTC): " if self.start and self.end else ""
-        facts = [f"{span}{due} from {self.source}"]
+        facts = [span + (due or f"nothing from {self.source}")]
         if self.units:
             amount = size(self.bytes)
             facts.append(f"about {amount} to download" if is_url(self.source) else amount)
@@ -82,11 +79,16 @@ class Plan(msgspec.Struct, frozen=True):
         return f"{', '.join(facts)}; keeping {self.wanted.describe()}"
 
 
+def _amounts(kinds: Counter[str]) -> str:
+    return " and ".join(counted(number, kind) for kind, number in kinds.items())
+
+
 def plan(settings: Settings, replay: bool = False) -> Plan:
     """What `run` would read. It changes nothing and downloads nothing."""
     start, end = settings.span()
     wanted = replace(settings.filter(), start=start, end=end)
-    source = str(settings.source or GH_ARCHIVE)
+    sites = choose_sites(settings, wanted)
+    source = sites.location
     ledger, forgotten = Ledger([], {}), Forgotten()
     if lake := Lake.find(settings.store):
         ledger, forgotten = read_ledger(lake.snapshot), read_forgotten(lake.snapshot)
@@ -99,10 +101,10 @@ def plan(settings: Settings, replay: bool = False) -> Plan:
     elif linked := linked_unit(source):
         units = [linked]
     elif start or end:
-        units = list(site_units(source, archive_hours(start, end)))
+        units = sites.units(archive_hours(start, end))
     else:
-        followed = _hours_to_follow(ledger, public_url(source), forgotten.mask(wanted))
-        live, units = True, list(site_units(source, followed))
+        followed = _hours_to_follow(ledger, sites, both_sites(settings), forgotten.mask(wanted))
+        live, units = True, sites.units(followed)
 
     if settings.not_before is not None:
         earliest = floor_hour(parse_time(settings.not_before))
@@ -110,31 +112,40 @@ def plan(settings: Settings, replay: bool = False) -> Plan:
     if hours := [unit.hour for unit in units if unit.hour]:
         start, end = min(hours), max(hours) + HOUR
     name = public_url(source) if is_url(source) else source
-    draft = Plan(name, wanted, start, end, units, 0, live, ledger, lake)
+    draft = Plan(name, sites, wanted, start, end, units, 0, live, ledger, lake)
     due = units if replay else _due(draft, forgotten)
     if live and due:
         draft = replace(draft, start=due[0].hour)
     chosen = replace(draft, units=due, skipped=len(units) - len(due))
     log.info("%s", chosen.describe())
+    if any(sites.is_mirror(source) for source in {unit.source for unit in due}):
+        explain_mirror(sites, wanted, live)
     if not (root := lake_root(settings.store)).is_remote:
         _warn_if_disk_is_short(chosen, root.home)
     return chosen
 
 
-def _hours_to_follow(ledger: Ledger, source: str, wanted: Filter) -> list[datetime]:
+def _hours_to_follow(
+    ledger: Ledger, sites: Sites, known: frozenset[str], wanted: Filter
+) -> list[datetime]:
     """Those since the last run that kept as much, and earlier ones that are still lacking.
 
     If no run has, the filter is new or wider, and starts with the hours of the last run.
+    A change between the two `known` sites goes on from where the other one stopped.
     """
-    newest, kept_all = latest_hour(), ledger.kept_all(wanted)
-    receipts = [(r.hour, r) for r in ledger.receipts if r.source == source and r.hour]
-    lacking = {hour for hour, _ in receipts} - {hour for hour, r in receipts if r.state == "done"}
+    newest, kept_all, source = latest_hour(), ledger.kept_all(wanted), public_url(sites.location)
+    own, followed = sites.equivalent or {source}, known if source in known else {source}
+    receipts = [(r.hour, r) for r in ledger.receipts if r.source in followed and r.hour]
+    tried = {(hour, r.source) for hour, r in receipts if r.source in own}
+    lacking = tried - {(hour, r.source) for hour, r in receipts if r.state == "done"}
     # A backfill of the distant past is no reason to read all the years since.
     recent = [(hour, r) for hour, r in receipts if r.live or hour > r.read_at - 7 * DAY]
     alike = [(hour, r) for hour, r in recent if kept_all(r)] or recent
     last_hour, last_run = max(((hour, r.read_at) for hour, r in alike), default=(newest, None))
-    again = {hour for hour, r in alike if r.read_at == last_run or r.state == "failed"}
-    return sorted({*hours_between(last_hour, newest + HOUR), *again, *lacking})
+    again = {(hour, r.source) for hour, r in alike if r.read_at == last_run or r.state == "failed"}
+    hours = {*hours_between(last_hour, newest + HOUR), *(h for h, _ in (again & tried) | lacking)}
+    earliest = MIRROR_FROM if sites.is_mirror(source) else FIRST_HOUR
+    return sorted(hour for hour in hours if hour >= earliest)
 
 
 def _on_disk(source: str, start: datetime | None, end: datetime | None) -> list[Unit]:
@@ -185,11 +196,33 @@ def _due(plan: Plan, forgotten: Forgotten) -> list[Unit]:
         kept_all = for_hours if unit.hour else for_files
         if unit.location is None:
             settled = any(r.state == "missing" or kept_all(r) for r in history)
+        elif unit.source in plan.sites.equivalent:
+            due += _due_at_either_site(plan, unit, kept_all)
+            continue
         else:
             settled = _settled(unit, list(filter(kept_all, history)), plan.live)
         if not settled:
             due.append(unit)
     return due
+
+
+def _due_at_either_site(plan: Plan, unit: Unit, kept_all: Callable[[Receipt], bool]) -> list[Unit]:
+    """An hour from either site will do, unless it only stood in for the mirror's."""
+    histories = {
+        source: list(filter(kept_all, plan.ledger.history(source, unit.name)))
+        for source in plan.sites.equivalent
+    }
+    own = histories[unit.source]
+    done = (r for history in histories.values() for r in history if r.state == "done")
+    read_from = {r.source for r in done if r.seen or not plan.sites.is_mirror(r.source)}
+    if not read_from:
+        copies = filter(None, (unit, unit.fallback))
+        settled = all(_settled(copy, histories[copy.source], plan.live) for copy in copies)
+        return [] if settled else [unit]
+    if unit.fallback and own and unit.source not in read_from:
+        is_waiting = plan.live and _is_backing_off(own)
+        return [] if is_waiting else [replace(unit, fallback=None, optional=True)]
+    return []
 
 
 def _settled(unit: Unit, history: list[Receipt], live: bool) -> bool:
@@ -200,10 +233,14 @@ def _settled(unit: Unit, history: list[Receipt], live: bool) -> bool:
         return True
     # A range that is asked for is always tried. Following backs off from what stays lacking.
     fruitless = [r for r in history if r.state == "missing" or r.version]
-    if not live or len(fruitless) < _EAGER_LOOKS or history[-1] is not fruitless[-1]:
+    return live and _is_backing_off(fruitless) and history[-1] is fruitless[-1]
+
+
+def _is_backing_off(fruitless: list[Receipt]) -> bool:
+    if len(fruitless) < _EAGER_LOOKS:
         return False
     wait = min(HOUR * 2 ** min(len(fruitless) - _EAGER_LOOKS, 10), _LONGEST_WAIT)
-    return now() < history[-1].read_at + wait
+    return now() < fruitless[-1].read_at + wait
 
 
 def _warn_if_disk_is_short(plan: Plan, root: Path) -> None:

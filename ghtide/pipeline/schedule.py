@@ -2,13 +2,13 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import Future
 from itertools import islice
 
 from msgspec.structs import replace
 
-from ghtide.events.renames import Name, all_identified, follow, renames, unmatched
+from ghtide.events.renames import Name, all_identified, follow, renames
 from ghtide.events.times import DAY, now
 from ghtide.pipeline.job import Job, Result, do_job
 from ghtide.pipeline.plan import Plan
@@ -18,7 +18,7 @@ from ghtide.stores.lake.inline import Inline
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.notes import read_names
 from ghtide.stores.lake.writer import Writer
-from ghtide.wording import some
+from ghtide.stores.ledger import Receipt
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +38,46 @@ class Schedule:
         self._adopt_names()
 
     def groups(self) -> Iterator[list[Load]]:
-        """Single loads, or on a cluster all that are ready, so that it can check them at once."""
+        """One unit's loads, or on a cluster all that are ready, to be checked at once."""
         while self._fill():
-            group = [self._next_load()]
+            group = self._next_loads()
             if self._workers.urgent:
                 while self._running and self._running[0][1].done():
-                    group.append(self._next_load())
+                    group += self._next_loads()
                 self._fill()
             yield group
-        if lonely := unmatched(self._plan.wanted, self._names):
-            log.warning("no event has matched %s so far; check the spelling", some(lonely, 10))
+
+    def finished_early(self, taken: Container[tuple[str, str]]) -> list[Load]:
+        """For a run that is interrupted: the loads that wait behind an unfinished unit.
+
+        `taken` has the source and name of the units that the run has dealt with. Any other hour
+        before the last finished one gets a failed receipt, or following would leave a hole there.
+        """
+        finished: dict[Unit, list[Load]] = {}
+        for job, future in self._running:
+            succeeded = future.done() and not future.cancelled() and not future.exception()
+            if succeeded and not self._missed_a_rename(job, future):
+                finished[job.unit] = self._learning_names(future.result().loads)
+        loads: list[Load] = []
+        for unit in self._plan.units:
+            if not finished:
+                break
+            if unit in finished:
+                loads += finished.pop(unit)
+            elif unit.hour and (unit.source, unit.name) not in taken:
+                loads.append(self._interrupted(unit))
+        return loads
+
+    def _interrupted(self, unit: Unit) -> Load:
+        receipt = Receipt(
+            source=unit.source,
+            unit=unit.name,
+            state="failed",
+            read_at=self._began,
+            hour=unit.hour,
+            reason="the run was interrupted",
+        )
+        return Load(receipt, self._plan.filter_for(unit), 0)
 
     def _fill(self) -> bool:
         room = max(self._workers.window() - len(self._running), 0)
@@ -67,16 +97,18 @@ class Schedule:
     def _started(self, job: Job) -> _Running:
         return job, (self._workers.pool if job.unit.location else Inline()).submit(do_job, job)
 
-    def _next_load(self) -> Load:
+    def _next_loads(self) -> list[Load]:
         while self._missed_a_rename(*self._running[0]):
             self._running = deque(map(self._redone_if_stale, self._running))
-        load = self._running.popleft()[1].result().load
-        if new := load.names - self._names:
+        return self._learning_names(self._running.popleft()[1].result().loads)
+
+    def _learning_names(self, loads: list[Load]) -> list[Load]:
+        if new := {name for load in loads for name in load.names} - self._names:
             for entry, name in renames(self._plan.wanted, self._names, new):
                 log.warning("%s was renamed: it also appears as %s, which is followed", entry, name)
             self._names |= new
             self._adopt_names()
-        return load
+        return loads
 
     def _missed_a_rename(self, job: Job, future: Future[Result]) -> bool:
         """Whether, while this unit was read, an earlier one showed that it holds a watched id."""
@@ -87,7 +119,7 @@ class Schedule:
         job, future = running
         if not (future.done() and self._missed_a_rename(job, future)):
             return running
-        job.folder.discard(future.result().load.files)
+        job.folder.discard([file for load in future.result().loads for file in load.files])
         return self._started(replace(job, wanted=replace(job.wanted, repo_ids=self._ids)))
 
     def _adopt_names(self) -> None:

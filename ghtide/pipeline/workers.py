@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ghtide.errors import GhtideError
+from ghtide.pipeline.interrupts import TERMINATING
 from ghtide.stores.lake.inline import Inline
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -85,6 +86,9 @@ def tune_worker() -> None:
 
 def _begin(stopped: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in TERMINATING:  # a forked worker has the handlers of the run
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
     tune_worker()
     parent = multiprocessing.parent_process()
     assert parent is not None

@@ -10,15 +10,22 @@ from typing import Literal, Protocol
 from ghtide.errors import GhtideError, TransientError
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
-from ghtide.sources.failures import CorruptError, DamagedError, ForbiddenError, NotFoundError
+from ghtide.sources.failures import (
+    CorruptError,
+    DamagedError,
+    ForbiddenError,
+    NotFoundError,
+    StalledError,
+)
 from ghtide.sources.formats import read_records
 from ghtide.sources.manifest import Manifest, manifest_location, parse_manifest
 from ghtide.sources.prefilter import needles
 from ghtide.sources.sieve import Sieve
 from ghtide.sources.streams import file_chunks
-from ghtide.sources.units import GH_ARCHIVE, Unit
+from ghtide.sources.units import Unit
 
 ATTEMPTS = 4
+_WITHOUT_MANIFESTS = "https://data.gharchive.org"
 
 
 class Sink(Protocol):
@@ -69,6 +76,9 @@ class Reading:
         for attempt in range(1, ATTEMPTS):
             try:
                 return self._attempt(url, sink)
+            except StalledError:
+                if attempt > 1 or self.unit.fallback or self.unit.optional:
+                    raise
             except (TransientError, DamagedError) as error:
                 sleep(pause(error, attempt))
         return self._attempt(url, sink)
@@ -107,7 +117,7 @@ class Reading:
 
     def _manifest(self, location: str) -> Manifest | None:
         beside = manifest_location(location)
-        if beside is None or self.unit.hour is None or self.unit.source == GH_ARCHIVE:
+        if beside is None or self.unit.hour is None or self.unit.source == _WITHOUT_MANIFESTS:
             return None
         if not self.unit.remote and not Path(beside).exists():
             return None

@@ -13,12 +13,13 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import parse_url
 
 from ghtide.errors import TransientError
-from ghtide.sources.failures import ForbiddenError, NotFoundError, RefusedError
+from ghtide.sources.failures import ForbiddenError, NotFoundError, RefusedError, StalledError
 from ghtide.sources.web import Connections, basic_auth, cause_of, retry_after
 
+PATIENCE = 30.0
+"""Seconds for which a download may be silent, or drip."""
 _CHUNK = 256 << 10
 _CHUNKS_AHEAD = 64
-_PATIENCE = 60.0
 _MOST_REDIRECTS = 10
 
 
@@ -34,7 +35,9 @@ def download(url: str) -> Iterator[bytes]:
                 response.shutdown()  # or closing would wait for the thread that reads
             response.close()
     except HTTPError as error:
-        raise TransientError(f"the download failed: {cause_of(error)}") from None
+        timed_out = isinstance(error.__cause__, TimeoutError)
+        kind = StalledError if timed_out else TransientError
+        raise kind(f"the download failed: {cause_of(error)}") from None
 
 
 def _get(url: str) -> BaseHTTPResponse:
@@ -45,7 +48,7 @@ def _get(url: str) -> BaseHTTPResponse:
         parts = parse_url(url)._replace(auth=None)
         is_ours = parts.netloc == first.netloc and parts.scheme in (first.scheme, "https")
         response = _connections(os.getpid()).request(
-            "GET", parts.url, sign_in if is_ours else {}, _PATIENCE, stream=True
+            "GET", parts.url, sign_in if is_ours else {}, PATIENCE, stream=True
         )
         if not (target := response.get_redirect_location()):
             return response

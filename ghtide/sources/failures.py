@@ -17,6 +17,10 @@ class ForbiddenError(RefusedError):
     """HTTP 403, which never means that an hour is missing."""
 
 
+class StalledError(TransientError):
+    """The site fell silent, or sent too slowly. Each attempt therefore takes long."""
+
+
 class DamagedError(GhtideError):
     """The bytes arrived, but they are not a whole file of events."""
 

@@ -14,9 +14,6 @@ from ghtide.errors import UsageError
 from ghtide.sources.folders import DATA_SUFFIXES, list_files
 from ghtide.sources.hours import file_names, hour_of, usual_bytes
 
-GH_ARCHIVE = "https://data.gharchive.org"
-MIRROR = "https://gharchive.open-digger.cn"
-
 
 class Unit(msgspec.Struct, frozen=True, gc=False):
     """One file to read. `source` and `name` identify it in the ledger."""
@@ -30,6 +27,10 @@ class Unit(msgspec.Struct, frozen=True, gc=False):
     size: int = 0
     version: str | None = None
     """Changes when a local file does."""
+    fallback: "Unit | None" = None
+    """The same hour at another site, to be read if this one is not to be had."""
+    optional: bool = False
+    """The lake has the hour from another site already, so a run can do without this copy."""
 
     @property
     def remote(self) -> bool:

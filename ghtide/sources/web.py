@@ -21,6 +21,7 @@ from urllib3.util import Url, parse_url
 
 from ghtide import __version__
 from ghtide.sources.failures import RefusedError
+from ghtide.sources.pace import paced
 
 _KEPT_OPEN = 16
 _LONGEST_PAUSE = 120.0
@@ -31,7 +32,7 @@ class Connections:
 
     def __init__(self, use_proxies: bool = True) -> None:
         self._authorities = os.environ.get("SSL_CERT_FILE") or certifi.where()
-        self._direct = PoolManager(32, maxsize=_KEPT_OPEN, ca_certs=self._authorities)
+        self._direct = paced(PoolManager(32, maxsize=_KEPT_OPEN, ca_certs=self._authorities))
         self._proxies = getproxies() if use_proxies else {}
         self._proxy = lru_cache(32)(self._proxy_for)
 
@@ -51,6 +52,7 @@ class Connections:
     ) -> BaseHTTPResponse:
         """Nothing is retried, and no redirect followed. With `stream` the body is left to be read.
 
+        `timeout` ends a silence, and also an answer that only drips for that long.
         Given the host's `addresses`, it connects to those, whatever DNS says meanwhile.
         """
         parts = parse_url(url)
@@ -95,9 +97,10 @@ class Connections:
                 "with any / ? or # in the password percent-encoded"
             ) from None
         sign_in = {"Proxy-Authorization": basic_auth(url.auth)} if url.auth else {}
-        return ProxyManager(
+        manager = ProxyManager(
             url.url, proxy_headers=sign_in, maxsize=_KEPT_OPEN, ca_certs=self._authorities
         )
+        return paced(manager)
 
 
 def basic_auth(user_and_password: str) -> str:

@@ -109,6 +109,15 @@ def test_a_renamed_repository_is_followed_within_a_run_and_after_it(workers):
     assert len(cli("export", "--repo", "acme/app", "--format", "json").rows) == 2
 
 
+def test_spelling_is_doubted_only_for_entries_without_a_stored_event(caplog):
+    write_hour([event(1, repo="Acme/App"), event(2, repo="other/x")])
+    run()
+    run(repos=["acme/app", "other"])
+    assert "spelling" not in caplog.text
+    run(repos=["acme/app", "other", "acme/typo"])
+    assert "no event has matched acme/typo so far; check the spelling" in caplog.text
+
+
 def sample_files():
     from tests.conftest import SAMPLES
 

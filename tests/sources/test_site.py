@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from urllib3.exceptions import HTTPError
 
 import ghtide
 from devtools.site import Site
 from ghtide import GhtideError
-from ghtide.events.times import DAY, HOUR, floor_hour, now
+from ghtide.events.times import DAY, HOUR, floor_hour
 from ghtide.sources.hours import latest_hour
+from ghtide.sources.web import Connections, cause_of
 from tests.support.cli import cli, files_holding, ids, run, status
 from tests.support.docs import examples, shell
 from tests.support.events import HOUR_0, event, hour_name, hour_of_events, line, push, write_hour
@@ -26,18 +28,6 @@ def site():
     Path("hours").mkdir()
     with Site("hours") as served:
         yield served
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """Moves the time that ghtide sees; it starts at twenty past an hour."""
-
-    class Clock:
-        time = floor_hour(now()).replace(minute=20)
-
-    for module in ("sources.hours", "pipeline.plan", "pipeline.schedule"):
-        monkeypatch.setattr(f"ghtide.{module}.now", lambda: Clock.time)
-    return Clock
 
 
 def test_a_range_is_downloaded_by_several_workers(site):
@@ -89,6 +79,24 @@ def test_connections_that_keep_dropping_keep_what_arrived(site):
     assert 1000 < len(ids()) < 3000
     run(site.url, **FIRST_HOUR)
     assert (len(ids()), status("state", "kept")) == (3000, [("done", 3000)])
+
+
+@pytest.mark.parametrize("fault", ["drip", "drip headers"])
+def test_a_download_that_drips_is_given_up_and_the_other_hours_are_stored(site, monkeypatch, fault):
+    monkeypatch.setattr("ghtide.sources.download.PATIENCE", 0.3)
+    write_hour([event(3600)], HOUR_0 + HOUR)
+    site.faults[NAME] = [fault] * 8
+    with pytest.raises(GhtideError, match="too slow"):
+        run(site.url, start="2016-05-01-0", end="2016-05-01-2")
+    assert (ids(), status("state")) == ([3600], [("failed",), ("done",)])
+    assert site.hours_asked_for().count(NAME) == 2
+
+
+def test_any_other_answer_that_drips_is_given_up_too(site):
+    site.faults["api"] = ["drip"]
+    with pytest.raises(HTTPError) as raised:
+        Connections().request("GET", f"{site.url}/api", {}, timeout=0.3)
+    assert "too slow" in cause_of(raised.value)
 
 
 def test_a_file_that_is_damaged_for_good_fails_one_run(site, monkeypatch):

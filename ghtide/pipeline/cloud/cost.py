@@ -1,5 +1,6 @@
 """Estimates of the monthly bill and of a backfill's price, from sample hours."""
 
+import logging
 from datetime import datetime
 from typing import TypeVar
 
@@ -11,11 +12,15 @@ from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, HOUR
 from ghtide.events.types import CLOUD_TYPES
 from ghtide.pipeline.cloud import SCHEDULED_SECONDS, within_limits
+from ghtide.pipeline.sites import Sites
 from ghtide.prices import HOURS_A_MONTH, SECONDS_A_POLL, Usage, bill
 from ghtide.settings import Settings
 from ghtide.sources.archive import Reading
 from ghtide.sources.hours import archive_hours, latest_hour, usual_bytes
-from ghtide.sources.units import GH_ARCHIVE, hour_units, is_url
+from ghtide.sources.units import is_url
+from ghtide.wording import counted, size
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -96,13 +101,17 @@ def quote(settings: Settings, into_lake: bool = False) -> tuple[Usage, float]:
 
 def _sample(settings: Settings, wanted: Filter, hours: list[datetime] | None) -> Usage:
     """The usage of an average hour. Without hours: the last day, or all of a folder."""
-    source = str(settings.source or GH_ARCHIVE)
+    source = settings.located_source()
     day = archive_hours(latest_hour() - DAY, latest_hour())
     if source == "bigquery":
         return _sample_tables(settings, within_limits(wanted), hours or day)
-    units = hour_units(source, hours or (day if is_url(source) else None))
+    units = Sites(source, settings.mirror_url).units(hours or (day if is_url(source) else None))
+    samples = _spread([unit for unit in units if unit.location])
+    if is_url(source):
+        count, amount = counted(len(samples), "hour"), size(sum(one.size for one in samples))
+        log.info("sampling %s, about %s to download", count, amount)
     counter, read = _Counter(), 0
-    for unit in _spread([unit for unit in units if unit.location]):
+    for unit in samples:
         reading = Reading(unit, wanted, settings.keep_emails, prefilter=True)
         reading.run(counter)
         if reading.state == "failed":

@@ -15,15 +15,15 @@ from ghtide.events.times import DAY, HOUR, NO_MESSAGES_FROM, floor_hour, iso, no
 from ghtide.pipeline.cloud import SCHEDULED_SECONDS, within_limits
 from ghtide.pipeline.cloud.budget import Budget, BudgetError
 from ghtide.pipeline.cloud.extraction import Extraction, HourSummary, OutOfTime
-from ghtide.pipeline.cloud.from_files import Files
+from ghtide.pipeline.cloud.from_files import AT_THE_MIRROR, Files
 from ghtide.pipeline.cloud.from_tables import Tables
 from ghtide.pipeline.cloud.position import move_to, stop_watching_old_hours
 from ghtide.pipeline.cloud.services import Services
 from ghtide.pipeline.cloud.supplier import Supplier, Work
 from ghtide.pipeline.enrich.api import can_poll
+from ghtide.pipeline.sites import Sites
 from ghtide.settings import Settings
 from ghtide.sources.hours import archive_hours
-from ghtide.sources.units import GH_ARCHIVE
 from ghtide.stores.firestore.hours import HourRecord
 from ghtide.stores.firestore.lease import lease
 from ghtide.stores.firestore.state import Position
@@ -137,14 +137,20 @@ def _finishes(extraction: Extraction, steps: Callable[[], None]) -> bool:
 
 def _supplier(extraction: Extraction, unit: str | None = None) -> Supplier:
     """For the source that is set or, given a unit that was read, for that kind of unit."""
-    source = str(extraction.services.settings.source or "bigquery")
+    settings = extraction.services.settings
+    source = settings.located_source("bigquery")
     if source == "firestore":
         raise UsageError(
-            "the extractor cannot read 'firestore'; give 'bigquery', a URL or a folder"
+            "the extractor cannot read 'firestore'; "
+            "give 'bigquery', 'mirror', 'gharchive', a URL or a folder"
         )
     if unit.isdecimal() if unit else source == "bigquery":
         return Tables(extraction)
-    return Files(extraction, GH_ARCHIVE if source == "bigquery" else source)
+    if unit and unit.endswith(AT_THE_MIRROR):
+        source = settings.mirror_url
+    elif source == "bigquery" or (unit and settings.source == "mirror"):
+        source = settings.gharchive_url
+    return Files(extraction, Sites(source, settings.mirror_url))
 
 
 def _settle(extraction: Extraction) -> list[HourRecord]:

@@ -8,22 +8,24 @@ from ghtide.events.renames import all_identified
 from ghtide.events.times import hours_between, now
 from ghtide.pipeline.cloud.extraction import Extraction
 from ghtide.pipeline.cloud.supplier import Work
+from ghtide.pipeline.sites import Sites
 from ghtide.sources.archive import Reading
 from ghtide.sources.thin import counted_types
-from ghtide.sources.units import Unit, hour_units
+from ghtide.sources.units import Unit
 from ghtide.stores.firestore.hours import PART_OF, Pass
+
+AT_THE_MIRROR = " at the mirror"
+"""Ends the unit of a pass, since the mirror's files have the same names as GH Archive's."""
 
 
 class Files:
-    def __init__(self, extraction: Extraction, source: str) -> None:
-        self._extraction, self._source = extraction, source
+    def __init__(self, extraction: Extraction, sites: Sites) -> None:
+        self._extraction, self._sites = extraction, sites
         self._hour = now()
 
     def supply(self, work: Work) -> None:
         hours = list(hours_between(work.start, work.end))
-        units = (
-            u for u in reversed(hour_units(self._source, hours)) if u.name not in work.complete
-        )
+        units = (u for u in reversed(self._sites.units(hours)) if u.name not in work.complete)
         failures = [failure for unit in units if (failure := self._supply_file(unit, work))]
         if failures:
             raise TransientError(failures[0])
@@ -34,13 +36,14 @@ class Files:
         assert hour is not None
         extraction.check_limits()
         record, filter = extraction.services.hours.get([hour]).get(hour), work.filter_at(hour)
-        if not extraction.is_read(record, unit.name, filter, None):
+        name = unit.name + AT_THE_MIRROR if self._sites.is_mirror(unit.source) else unit.name
+        if not extraction.is_read(record, name, filter, None):
             reading = self._read(unit, filter, work.backfill)
             if reading.state == "missing":
                 if record is None:
                     extraction.close(hour, "missing", reading.reason or "there is no file")
                 return None
-            name = unit.name if reading.state == "done" else PART_OF + unit.name
+            name = name if reading.state == "done" else PART_OF + name
             sieve = reading.sieve
             done = Pass(name, filter, sieve.seen, work.backfill, counted_types(sieve.types))
             extraction.close(hour, reading.state, reading.reason, done, sieve.bad)
@@ -51,7 +54,7 @@ class Files:
         return None
 
     def repeat(self, hour: datetime, done: Pass, marks: set[bytes]) -> None:
-        for unit in hour_units(self._source, [hour]):
+        for unit in self._sites.units([hour]):
             self._read(unit, done.filter, done.backfill, marks)
             self._extraction.checkpoint()
 

@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from ghtide.events.decode import masked
 from ghtide.events.filter import Filter
 from ghtide.events.renames import follow
 from ghtide.events.times import iso
@@ -59,7 +60,7 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
             elif event and wanted.matches(event) and not forgotten.acted_in(event):
                 if extra:
                     stager.extras[event.key] = extra
-                stager.add([event])
+                stager.add([event if settings.keep_emails else masked(event)])
         parts, more = stager.finish(), seen == _EVENTS_A_LOAD
         receipt = Receipt(
             source=source,

@@ -1,0 +1,37 @@
+"""Finds the entries of a watch-list that no event has ever matched, which may be misspelt."""
+
+from ghtide.events.filter import Filter
+from ghtide.events.renames import Name, unmatched
+from ghtide.settings import FIRESTORE
+from ghtide.stores.lake.files import read_columns
+from ghtide.stores.lake.notes import read_ledger, read_names
+from ghtide.stores.lake.snapshot import Snapshot
+
+_MOST_ROWS_SEARCHED = 20_000_000
+
+
+def never_matched(snapshot: Snapshot, wanted: Filter) -> list[str]:
+    """The entries that no run has seen and that no stored event has.
+
+    It gives none if the lake is too large to make sure of that at the end of each run.
+    """
+    names = set(read_names(snapshot) if wanted.repos else ())
+    if unmatched(wanted, names) and _has_unnamed_events(snapshot):
+        rows = 0
+        for file in reversed(snapshot.files("events")):
+            rows += file.rows
+            if rows > _MOST_ROWS_SEARCHED or not unmatched(wanted, names):
+                return []
+            repos = read_columns(snapshot.root, file, ["repo"])["repo"].unique().drop_null()
+            names |= {Name(repo.lower(), None) for repo in repos.to_pylist() if wanted.lists(repo)}
+    return unmatched(wanted, names)
+
+
+def _has_unnamed_events(snapshot: Snapshot) -> bool:
+    """Names are recorded only for what a watch-list lists, and not by a pull from Firestore."""
+    ledger = read_ledger(snapshot)
+    return any(
+        not ledger.filters[receipt.filter].repos or receipt.source.startswith(f"{FIRESTORE}:")
+        for receipt in ledger.receipts
+        if receipt.added
+    )
