@@ -3,6 +3,7 @@ import os
 from datetime import timedelta
 
 import pytest
+from google.cloud.firestore import DELETE_FIELD
 
 import ghtide
 from devtools.relay import Relay
@@ -104,7 +105,7 @@ def test_forget_leaves_the_login_in_no_document_and_keeps_the_person_out(project
     publish(project, push(5, "on its way", actor="leaver"), b"leaver again")
 
     said = cli("forget", "leaver", "--store", "firestore", env=project.environment()).err
-    assert "removed 3 events" in said
+    assert "removed 3 events, 1 dead letter, " in said
     assert process(project).dropped == 2
     load(project, [push(6, "x", actor="Leaver"), push(7, "x", repo="Leaver/x")])
     extract(project, **watching)
@@ -112,6 +113,27 @@ def test_forget_leaves_the_login_in_no_document_and_keeps_the_person_out(project
     everything = {one.id: project.documents(one.id) for one in project.firestore.collections()}
     assert {"events", "filters", "ledger", "state"} == set(everything)
     assert "leaver" not in json.dumps(everything, default=str).lower()
+
+
+def test_forget_reaches_documents_whose_login_is_only_in_the_payload(project):
+    def early(id, login, **payload):
+        record = event(id, "PushEvent", at="2011-02-15T00:00:00Z")
+        return record | {"actor": {}, "payload": {"actor": login, **payload}}
+
+    theirs = early(1, "Leaver"), early(2, "leaver", large=os.urandom(400_000).hex())
+    publish(project, *theirs, early(3, "other"))
+    process(project)
+    # As the first release stored them.
+    for collection, fields in (("events", ["actor", "actor_lower"]), ("parts", ["actor_lower"])):
+        for document in project.firestore.collection(collection).list_documents():
+            document.update(dict.fromkeys(fields, DELETE_FIELD))
+
+    store = project.settings(store="firestore")
+    assert "nothing was stored" in ghtide.forget("laever", store).describe("laever")
+    assert ghtide.forget("leaver", store).removed == {"events": 2}
+    publish(project, *theirs)
+    assert process(project).dropped == 2
+    assert (stored_ids(project), project.documents("parts")) == ([3], {})
 
 
 def test_data_of_a_newer_format_is_refused(project):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -33,18 +32,6 @@ def test_hourly_runs_are_compacted_and_keep_their_batches():
     assert max(len(files(kind)) for kind in ("events", "commits", "ledger")) < 14
     assert column("SELECT DISTINCT batch FROM events ORDER BY batch") == batches
     assert (len(ids()), len(status("state")), ghtide.verify(ghtide.Settings())) == (320, 64, [])
-
-
-def test_replaced_files_stay_for_a_day(monkeypatch):
-    write_hour([event(1), event(2)])
-    run()
-    [old] = (Path("ghtide-data", file.path) for file in files("events"))
-    run(max_events=1)
-    replaced_at = time.time()
-    for hours, stays in ((23, True), (25, False)):
-        monkeypatch.setattr(time, "time", lambda hours=hours: replaced_at + hours * 3600)
-        run(write_hour([event(3600 * hours)], HOUR_0 + hours * HOUR), max_events=1)
-        assert old.exists() == stays
 
 
 @settings(max_examples=15)

@@ -202,6 +202,16 @@ def test_forget_waits_to_clear_away_a_killed_runs_files_and_spares_a_live_one(s3
     assert list(Path(downloaded(s3)).glob("_writers/*")) == []
 
 
+def test_what_retention_dropped_leaves_the_bucket_with_a_query_a_day_later(s3, monkeypatch):
+    run(write_hour([push(1, "old secret"), push(2, "kept")]), store=s3, max_events=1)
+    assert files_holding("old secret", downloaded(s3))
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 25 * 3600)
+    assert ids(s3) == [2]
+    monkeypatch.setattr(time, "time", clock)
+    assert (faults(s3), files_holding("old secret", "copy")) == ([], [])
+
+
 def test_tasks_that_outlive_their_run_leave_nothing_of_the_forgotten(s3, monkeypatch):
     run(write_hour([event(1, actor="leaver"), event(2)]), store=s3)
     lake, killed = Lake.open(s3), "0" * 12
