@@ -12,6 +12,7 @@ import msgspec
 
 from ghtide.events.times import now
 from ghtide.feed.pages.folder import STATE, Folder
+from ghtide.pipeline.enrich.polling import merge_cursors
 from ghtide.stores.lake import notes
 from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
@@ -53,15 +54,19 @@ def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
 def _needed(snapshot: Snapshot, start: datetime | None) -> list[Receipt]:
     """All but each job's old positions, and units that were done over a month ago."""
     receipts = notes.read_ledger(snapshot).receipts
-    last = {(one.source, one.unit, one.subject, one.filter, one.state): one for one in receipts}
     since = max((one.read_at for one in receipts), default=now()) - _MEMORY
     since = min(since, start or since)
     settled = {_subject(one) for one in receipts if one.state == "done" and one.read_at < since}
-    positions = set(map(id, last.values()))
+    jobs: dict[object, list[Receipt]] = defaultdict(list)
+    for one in receipts:
+        if one.role == "cursor":
+            jobs[one.source, one.unit, one.subject, one.filter, one.state].append(one)
+    # Each job's one position takes the place of its last, since order tells which is newest.
+    merged = {id(cursors[-1]): merge_cursors(cursors) for cursors in jobs.values()}
     return [
-        one
+        merged.get(id(one), one)
         for one in receipts
-        if (id(one) in positions if one.role == "cursor" else _subject(one) not in settled)
+        if (id(one) in merged if one.role == "cursor" else _subject(one) not in settled)
     ]
 
 

@@ -38,7 +38,7 @@ def watch(inputs: Inputs, folder: Path, layout: Layout) -> None:
             source=inputs.source,
             start=inputs.start,
             end=inputs.to,
-        ).replace(max_events=None, max_age_days=None)
+        ).replace(max_events=None, max_age_days=None, private_repos=False)
         with open_folder(folder) as opened:
             kept_feed(opened, LAKE)
             ledger.restore(opened, store)

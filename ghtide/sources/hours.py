@@ -81,9 +81,3 @@ def hour_of(file_name: str) -> datetime | None:
 def usual_bytes(hour: datetime) -> int:
     """About how large GH Archive's file of this hour is."""
     return next(megabytes for since, megabytes in _MEGABYTES if hour.year >= since) * 10**6
-
-
-def fewest_events(hour: datetime) -> int:
-    from ghtide.sources import thin
-
-    return thin.fewest_events(hour.year)

@@ -1,17 +1,19 @@
 import json
+import logging
 import os
 import pty
 import subprocess
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import ghtide
 from devtools.project import as_row
 from devtools.relay import Relay
+from devtools.site import Site
 from ghtide import GhtideError
-from ghtide.events.times import DAY
+from ghtide.events.times import DAY, HOUR
 from ghtide.pipeline.cloud.budget import BudgetError
 from ghtide.pipeline.cloud.letters import dead_letter_data
 from ghtide.pipeline.cloud.services import Services
@@ -19,7 +21,7 @@ from ghtide.sources.bigquery import BigQuery
 from ghtide.stores.firestore.lease import BusyError, lease
 from tests.support.cli import COMMAND, cli, ids, status
 from tests.support.cloud import at, extract, ledger, load, process, published_ids, stored_ids
-from tests.support.events import HOUR_0, event, push, write_hour
+from tests.support.events import HOUR_0, event, push, whole_hour, write_hour
 
 
 def hourly(*hours, **fields):
@@ -178,6 +180,48 @@ def test_archive_files_can_stand_in_for_bigquery(project):
     write_hour(hourly(1), at(1))
     extract(project, 2, source="hours")
     assert (published_ids(project), ledger(project, "state")) == ([0, 1, 2], [("done",)] * 3)
+
+
+def test_the_mirror_fills_an_hour_that_gh_archive_gave_under_the_same_name(project):
+    hour = datetime(2026, 9, 9, 15, tzinfo=UTC)
+    events = [push(1, "x", at=hour), push(2, "x", at=hour - DAY)]
+    write_hour(events[:1], hour, "archive")
+    write_hour(events, hour, "mirror")
+    with Site("archive") as archive, Site("mirror") as mirror:
+        urls = {"gharchive_url": archive.url, "mirror_url": mirror.url}
+        for source, published in (("gharchive", [1]), ("mirror", [2]), ("mirror", [])):
+            ghtide.extract(project.settings(source=source, start=hour, end=hour + HOUR, **urls))
+            assert published_ids(project) == published
+        assert len(archive.hours_asked_for()) == len(mirror.hours_asked_for()) == 1
+    assert ledger(project, "seen", "kept") == [(2, 2)]
+
+
+@pytest.mark.parametrize(
+    "how", [{"source": "hours"}, {"bigquery_read": "storage"}, {"bigquery_read": "sql"}], ids=str
+)
+def test_an_hours_line_tells_its_thin_types_and_its_private_events(project, caplog, how):
+    caplog.set_level(logging.INFO, "ghtide")
+    others = [one for one in whole_hour(HOUR_0, repo="other/x") if one["type"] != "IssuesEvent"]
+    private = push(2, "secret", repo="acme/secret") | {"public": False}
+    events = [*others, push(1, "x"), private]
+    write_hour(events)
+    load(project, events)
+    extract(project, repos=["acme"], **how)
+    assert "thin: 1,522 seen, 1 published, 0 bad, 1 private; thin for IssuesEvent" in caplog.text
+    assert published_ids(project) == [1]
+    assert ledger(project, "thin", "reason") == [(True, "thin for IssuesEvent")]
+    assert "secret" not in str(Services(project.settings()).state.position())
+
+
+def test_private_events_reach_the_lake_from_neither_bigquery_nor_firestore(project):
+    load(project, [push(1, "x"), push(2, "x") | {"public": False}])
+    extract(project, private_repos=True)
+    process(project, private_repos=True)
+    for source, span in (("bigquery", {"start": at(0), "end": at(1)}), ("firestore", {})):
+        store = f"from-{source}"
+        report = ghtide.run(project.settings(source=source, store=store, **span))
+        assert (report.total("private"), ids(store)) == (1, [1])
+        assert {"PushEvent": 2} in [receipt.types for receipt in report.receipts]
 
 
 def test_an_overlapping_run_steps_back(project):

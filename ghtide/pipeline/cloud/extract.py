@@ -14,11 +14,12 @@ from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, HOUR, NO_MESSAGES_FROM, floor_hour, iso, now
 from ghtide.pipeline.cloud import SCHEDULED_SECONDS, within_limits
 from ghtide.pipeline.cloud.budget import Budget, BudgetError
-from ghtide.pipeline.cloud.extraction import Extraction, HourSummary, OutOfTime
+from ghtide.pipeline.cloud.extraction import Extraction, OutOfTime
 from ghtide.pipeline.cloud.from_files import AT_THE_MIRROR, Files
 from ghtide.pipeline.cloud.from_tables import Tables
 from ghtide.pipeline.cloud.position import move_to, stop_watching_old_hours
 from ghtide.pipeline.cloud.services import Services
+from ghtide.pipeline.cloud.summary import HourSummary
 from ghtide.pipeline.cloud.supplier import Supplier, Work
 from ghtide.pipeline.enrich.api import can_poll
 from ghtide.pipeline.sites import Sites

@@ -46,7 +46,7 @@ class Files:
             name = name if reading.state == "done" else PART_OF + name
             sieve = reading.sieve
             done = Pass(name, filter, sieve.seen, work.backfill, counted_types(sieve.types))
-            extraction.close(hour, reading.state, reading.reason, done, sieve.bad)
+            extraction.close(hour, reading.state, reading.reason, done, sieve.bad, sieve.private)
             damaged_for_good = reading.version and record and record.reason == reading.reason
             if reading.state == "failed" and not damaged_for_good:
                 return f"{unit.name} failed: {reading.reason}"

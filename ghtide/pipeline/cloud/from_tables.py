@@ -96,10 +96,10 @@ class Tables:
                 for hour, some in by_hour.items():
                     extraction.publish(hour, some)
         extraction.absorb(sieve, table.name)
-        bad = sieve.bad
+        bad, private = sieve.bad, sieve.private
         for hour, done in passes.items():
-            extraction.close(hour, "done", done=done, bad=bad)
-            bad = 0  # a bad row is counted once, under the scan's newest hour
+            extraction.close(hour, "done", done=done, bad=bad, private=private)
+            bad = private = 0  # such a row is counted once, under the scan's newest hour
 
     @contextmanager
     def _metered(self) -> Iterator[None]:

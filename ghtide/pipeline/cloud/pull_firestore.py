@@ -112,6 +112,7 @@ def _hour_summaries(
         mine = wanted.at_any_time()
         for receipt in record.receipts():
             theirs = filters.get(receipt.filter, mine)
+            theirs = replace(theirs, private_repos=theirs.private_repos and mine.private_repos)
             if receipt.state != "failed" and (mine.includes(theirs) or theirs.includes(mine)):
                 both = theirs if mine.includes(theirs) else mine
                 yield replace(receipt, source=source, role="summary"), both
