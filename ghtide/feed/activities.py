@@ -32,7 +32,7 @@ _KINDS = {
     "ReleaseEvent": ("as:Announce", "{} a release of"),
     "IssueCommentEvent": ("as:Create", "commented in"),
     "CommitCommentEvent": ("as:Create", "commented on a commit in"),
-    "PullRequestReviewEvent": ("as:Create", "reviewed a pull request in"),
+    "PullRequestReviewEvent": ("as:Create", "{} a pull request in"),
     "PullRequestReviewCommentEvent": ("as:Create", "commented on a pull request in"),
     "WatchEvent": ("as:Like", "starred"),
     "ForkEvent": ("as:Create", "forked"),
@@ -42,6 +42,11 @@ _KINDS = {
     "MemberEvent": ("as:Add", "added a collaborator to"),
     "PublicEvent": ("as:Announce", "published"),
 }
+_REVIEW_WORDS = {
+    "approved": "approved",
+    "changes_requested": "asked for changes to",
+}
+_LATER_REVIEW_WORDS = {"dismissed": "dismissed a review of", "updated": "updated a review of"}
 _FACTS = {"number": "gh:number", "ref": "gh:ref", "tag": "gh:tag", "merged": "gh:merged"}
 
 
@@ -55,13 +60,16 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     actor_id: int | None
     published: datetime
     position: datetime
+    dated_early: bool = False
+    """It happened at some unknown time after `published`."""
 
     def is_by(self, people: Forgotten) -> bool:
         return people.names(self.actor) or people.names(self.actor_id)
 
 
-def iri_of(event: Event) -> NamedNode:
-    return NamedNode(f"urn:ghtide:event:{event.key}")
+def iri_of(key: str) -> NamedNode:
+    """The IRI of the event that has this key."""
+    return NamedNode(f"urn:ghtide:event:{key}")
 
 
 def is_by(member: Member, people: Forgotten) -> bool:
@@ -72,8 +80,9 @@ def is_by(member: Member, people: Forgotten) -> bool:
 
 
 def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
-    id, facts = iri_of(event), summarise(event)
+    id, facts = iri_of(event.key), summarise(event)
     kind, summary = _told(event, facts)
+    dated_early = "dated_early" in facts
     actor, repo = _on_github(event.actor), _on_github(event.repo)
     url = _link(facts.get("url")) or repo or actor or NamedNode(_GITHUB)
     account = None if event.actor_id is None else NamedNode(f"{_ACCOUNTS}{event.actor_id}")
@@ -87,7 +96,7 @@ def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
             ("rdf:type", term("as:Activity")),
             ("rdf:type", term(kind) if kind else None),
             ("prov:generatedAtTime", _time(position)),
-            ("as:published", _time(event.created_at)),
+            ("gh:notBefore" if dated_early else "as:published", _time(event.created_at)),
             ("dct:type", event.type),
             ("gh:action", event.action),
             ("dct:identifier", event.id),
@@ -108,7 +117,7 @@ def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
 
     login = event.actor and _plain(event.actor)
     shown = Activity(
-        id.value, summary, url.value, login, event.actor_id, event.created_at, position
+        id.value, summary, url.value, login, event.actor_id, event.created_at, position, dated_early
     )
     return Member(id, parts), shown
 
@@ -134,9 +143,22 @@ def _told(event: Event, facts: dict[str, Value]) -> tuple[str | None, str]:
         kind = "as:Create"
     elif event.type == "PullRequestEvent" and event.action == "closed" and facts.get("merged"):
         detail = "merged"
+    elif event.type == "PullRequestReviewEvent" and event.action in _LATER_REVIEW_WORDS:
+        kind, detail = "as:Update", _LATER_REVIEW_WORDS[event.action]
+    elif event.type == "PullRequestReviewEvent":
+        detail = _REVIEW_WORDS.get(event.fields.review_state or "", "reviewed")
     sentence = f"{event.actor or 'Someone'} {words.format(detail)} {event.repo or 'a repository'}"
-    subject = facts.get("title") or facts.get("tag") or facts.get("ref")
+    subject = _subject(event, facts)
     return kind, _plain(f"{sentence}: {subject}" if subject else sentence)
+
+
+def _subject(event: Event, facts: dict[str, Value]) -> Value | None:
+    """What the event is about. Today's events name a pull request only by its number."""
+    url = str(facts.get("url"))
+    if event.type == "ForkEvent" and url.startswith(_GITHUB):
+        return url.removeprefix(_GITHUB)
+    named = facts.get("title") or facts.get("tag") or facts.get("ref")
+    return named or (f"#{facts['number']}" if "number" in facts else None)
 
 
 def _plain(text: str) -> str:

@@ -1,6 +1,7 @@
 """How far a lake has been published, and the events beyond that."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import pairwise
 
 import msgspec
@@ -26,7 +27,11 @@ _STEPS = """
     SELECT DISTINCT epoch_us(created_at) FROM events WHERE {}
     QUALIFY row_number() OVER (ORDER BY created_at) % {} = 0 ORDER BY 1
 """
-_EVENTS = "SELECT * EXCLUDE (other, extra) FROM events WHERE {} ORDER BY created_at, key"
+# The closing of a pull request often bears the second of its opening.
+_EVENTS = """
+    SELECT * EXCLUDE (extra) FROM events WHERE {}
+    ORDER BY created_at, action IS DISTINCT FROM 'opened', key
+"""
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -69,6 +74,16 @@ def events_after(batch: int, snapshot: Snapshot, wanted: Filter) -> Iterator[Eve
             in_order = db.sql(_EVENTS.format(condition), params=parameters)
             for rows in in_order.to_arrow_reader(_ROWS_AT_ONCE):
                 yield from events_from(conformed(pa.table(rows), EVENTS))
+
+
+def private_keys_after(batch: int, snapshot: Snapshot, until: datetime) -> set[str]:
+    """The keys of the private events past the batch, in the files that begin by `until`."""
+    chosen = [f for f in snapshot.files("events") if f.last_batch > batch and f.first <= until]
+    if not chosen:
+        return set()
+    with connect(Snapshot(snapshot.root, chosen)) as db:
+        rows = db.sql(f"SELECT key FROM private_keys WHERE batch > {batch:d}").fetchall()
+    return {key for (key,) in rows}
 
 
 def _receipts(snapshot: Snapshot) -> Iterator[str]:

@@ -8,12 +8,13 @@ from uuid import uuid4
 
 import msgspec
 from msgspec.structs import replace
+from pyoxigraph import NamedNode
 
 from ghtide.events.filter import Filter
 from ghtide.events.releases import release_key
 from ghtide.feed import site
 from ghtide.feed.activities import POSITION, Activity, describe, iri_of, is_by
-from ghtide.feed.bookmark import Bookmark, events_after
+from ghtide.feed.bookmark import Bookmark, events_after, private_keys_after
 from ghtide.feed.pages.folder import Folder, open_folder
 from ghtide.feed.pages.known import KnownMembers
 from ghtide.feed.pages.layout import Layout
@@ -41,9 +42,13 @@ class Publication(msgspec.Struct, frozen=True):
     """Those of forgotten people."""
     members: int
     """All that the feed holds."""
+    private: int = 0
+    """Private events that an earlier version had published, and that were removed."""
 
     def describe(self) -> str:
         removed = f", {self.removed:,} of forgotten people removed" if self.removed else ""
+        if self.private:
+            removed += f", {counted(self.private, 'private event')} removed"
         return f"{counted(self.added, 'new event')} published{removed}, {self.members:,} in all"
 
 
@@ -57,6 +62,8 @@ class _Published(msgspec.Struct, frozen=True):
     """That of the last member."""
     inherited_until: datetime = _NEVER
     """Up to here, members came from another lake, and this one may yet bring them again."""
+    unscreened_until: datetime | None = None
+    """Up to here, members may be private events. The first release left it `None`: all may."""
     newest: list[Activity] = []
     releases: list[str] = []
     """The last ones, by the key that GitHub's event and a polled one have in common."""
@@ -70,7 +77,7 @@ def publish(
     *,
     recheck: bool = False,
 ) -> Publication:
-    """Adds the selected events that the folder lacks, and removes those of forgotten people.
+    """Adds the selected public events that the folder lacks, and removes forgotten people's.
 
     `recheck` is for a lake that has dropped what was published, and so cannot tell what is new.
     """
@@ -80,11 +87,12 @@ def publish(
         wanted = selected(settings, snapshot, public=True)
         with open_folder(folder) as opened:
             publisher = _Publisher(opened, checked, snapshot, wanted)
-            removed, added = publisher.remove_forgotten(), publisher.add_events(recheck)
+            removed, private = publisher.remove_forgotten(), publisher.remove_private()
+            added = publisher.add_events(recheck)
             members = publisher.commit(title)
         for warning in warnings(snapshot, wanted, "events"):
             log.warning("%s", warning)
-        return Publication(added, removed, members)
+        return Publication(added, removed, members, private)
 
     publication = reading(lake, read)
     log.info("%s", publication.describe())
@@ -112,6 +120,19 @@ class _Publisher:
         self._newest = deque((one for one in self._newest if not one.is_by(people)), _ENTRIES)
         return self._writer.remove(lambda member: is_by(member, people))
 
+    def remove_private(self) -> int:
+        """Removes the members that the lake shows to be private events."""
+        batch, until = self._bookmark.batch, self._before.unscreened_until
+        if until is None:
+            batch, until = 0, self._before.position
+            self._before = replace(self._before, unscreened_until=until)
+        ids = set(map(iri_of, private_keys_after(batch, self._snapshot, until)))
+        if not ids:
+            return 0
+        kept = (one for one in self._newest if NamedNode(one.id) not in ids)
+        self._newest = deque(kept, _ENTRIES)
+        return self._writer.remove(lambda member: member.id in ids)
+
     def add_events(self, recheck: bool) -> int:
         """An event that comes late is placed after all others, where clients will find it."""
         batch, before = 0 if recheck else self._bookmark.batch, self._writer.members
@@ -120,7 +141,7 @@ class _Publisher:
         maybe_known = min(self._position, lacked) if batch else self._position
         known, earliest = KnownMembers(self._folder), self._position + _TICK
         for event in events_after(batch, self._snapshot, self._wanted):
-            if event.created_at <= maybe_known and not known.lacking([iri_of(event)]):
+            if event.created_at <= maybe_known and not known.lacking([iri_of(event.key)]):
                 continue
             if release := release_key(event):
                 if recheck and release in self._before.releases:

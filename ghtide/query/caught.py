@@ -15,7 +15,9 @@ from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.names import REPO_OR_OWNER
 from ghtide.query.database import Database, connect
-from ghtide.query.selection import selected, where
+from ghtide.query.fields import register_fields
+from ghtide.query.names import look_up
+from ghtide.query.selection import ledger_for, reused_names, selected, where
 from ghtide.settings import Settings
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
 from ghtide.stores.lake import notes
@@ -28,6 +30,7 @@ from ghtide.wording import some
 log = logging.getLogger(__name__)
 
 _TYPES = {False: "IssuesEvent", True: "PullRequestEvent"}
+_OPENS = "type IN ('IssuesEvent', 'PullRequestEvent') AND action = 'opened'"
 _KIND = {"repo": pa.string(), "is_pull_request": pa.bool_()}
 _TABLES = {
     "wanted": _KIND | {"reading": pa.int64(), "by_api": pa.bool_()},
@@ -52,20 +55,33 @@ def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
     wanted = selected(settings, snapshot)
     condition = where(replace(wanted.of_repos(), private_repos=True), "events").text
     with connect(snapshot) as db:
-        readings, spans = _readings(snapshot, wanted, _repos(db, wanted, condition))
+        repos = _repos(db, wanted, condition)
+        meanings = look_up(snapshot, frozenset(repos), True)
+        # An owner's renamed repository gets one row, under its latest name.
+        former = {
+            one.entry
+            for one in meanings
+            if one.entry != one.repositories[0].name and one.repositories[0].name in repos
+        }
+        repos = [repo for repo in repos if repo in wanted.repos or repo not in former]
+        each = replace(wanted, repos=frozenset(repos), exclude_repos=frozenset(), meanings=meanings)
+        readings, spans = _readings(snapshot, each, repos)
         lacking = _beyond_the_history(snapshot, readings, spans)
         to_ask = lacking if has_token() else {}
         rows: dict[str, Iterable[tuple[Any, ...]]] = {
             "wanted": ((*kind, reading, kind[0] in to_ask) for kind, reading in readings.items()),
             "spans": ((reading, *span) for reading, its in enumerate(spans) for span in its),
-            "ids": ((name.repo, name.repo_id) for name in notes.read_names(snapshot)),
+            "ids": ((meaning.entry, meaning.repositories[0].id) for meaning in meanings),
             "told_by_api": _from_the_api(settings, to_ask) if to_ask else (),
         }
         for name, columns in _TABLES.items():
             named = [dict(zip(columns, row, strict=True)) for row in rows[name]]
             db.register(name, pa.Table.from_pylist(named, pa.schema(columns)))
+        register_fields(db, "openings", ["number"], f"{_OPENS} AND {condition}")
         query = files(__package__).joinpath("caught.sql").read_text().format(condition=condition)
         shares = db.sql(query).to_arrow_table()
+    for warning in reused_names(wanted):
+        log.warning("%s", warning)
     _explain([] if to_ask else list(lacking), any(spans), any(shares["is_known"].to_pylist()))
     return shares.drop_columns("is_known")
 
@@ -91,7 +107,7 @@ def _readings(
 
     What the same filters kept was read at the same times, so most share their place.
     """
-    ledger, mask = notes.read_ledger(snapshot), notes.read_forgotten(snapshot).mask
+    ledger, mask = ledger_for(snapshot, wanted.of_repos()), notes.read_forgotten(snapshot).mask
     places: dict[frozenset[str], int] = {}
     spans: list[list[Span]] = []
     readings = {}

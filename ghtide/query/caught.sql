@@ -1,15 +1,12 @@
 -- `wanted` has a row for each repository and kind. Its `reading` names the `spans` in which the
 -- archive was read for it. What was opened is `told_by_api`, or else in the stored history.
-WITH archived AS (
-    SELECT lower(repo) AS name, repo_id, TRY_CAST(coalesce(
-        payload ->> '$.number', payload ->> '$.pull_request.number', payload ->> '$.issue.number'
-    ) AS BIGINT) AS number
-    FROM events
-    WHERE type IN ('IssuesEvent', 'PullRequestEvent') AND action = 'opened' AND {condition}
-      AND key NOT IN (
-          SELECT key FROM outcomes_files WHERE outcome = 'polled'
-          EXCEPT SELECT key FROM outcomes_files WHERE outcome = 'also archived'
-      )
+-- `ids` has the id that each name stands for, and `openings` the events that open an item.
+WITH archived AS MATERIALIZED (
+    SELECT lower(repo) AS name, repo_id, number FROM openings
+    WHERE key NOT IN (
+        SELECT key FROM outcomes_files WHERE outcome = 'polled'
+        EXCEPT SELECT key FROM outcomes_files WHERE outcome = 'also archived'
+    )
 ), stored AS (
     SELECT lower(repo) AS repo, repo_id, is_pull_request, number, created_at
     FROM issues WHERE {condition}
@@ -21,11 +18,13 @@ WITH archived AS (
     FROM stored_by_any_name ANTI JOIN (FROM wanted WHERE by_api) USING (repo)
     UNION ALL BY NAME
     FROM told_by_api
-    LEFT JOIN (SELECT repo, max(repo_id) AS repo_id FROM ids GROUP BY repo) USING (repo)
+    LEFT JOIN ids USING (repo)
 ), judged AS (
     SELECT repo, is_pull_request,
-           EXISTS (FROM archived WHERE name = opened.repo AND archived.number = opened.number)
-           OR EXISTS (
+           EXISTS (
+               FROM archived WHERE name = opened.repo AND archived.number = opened.number
+               AND (archived.repo_id IS NULL OR opened.repo_id IS NULL)
+           ) OR EXISTS (
                FROM archived
                WHERE archived.repo_id = opened.repo_id AND archived.number = opened.number
            ) AS is_caught

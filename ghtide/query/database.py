@@ -20,8 +20,15 @@ from ghtide.stores.lake.snapshot import Snapshot
 Database = duckdb.DuckDBPyConnection
 
 _KINDS: tuple[Kind, ...] = ("events", "commits", *FACTS, "bad", "ledger", "filters")
-_PRIVATE_KEYS = """
+# The events that are not public, and the repositories whose latest event is one of them.
+_PRIVATE_VIEWS = """
 CREATE OR REPLACE VIEW private_keys AS SELECT key, batch FROM events_files WHERE NOT public;
+CREATE OR REPLACE VIEW private_repos AS
+SELECT repo_id FROM (
+    SELECT repo_id, max(created_at) AS last FROM events_files
+    WHERE NOT public AND repo_id IS NOT NULL GROUP BY repo_id
+) AS hidden
+ANTI JOIN events_files ON events_files.repo_id = hidden.repo_id AND public AND created_at > last;
 """
 _SQL_TYPES = {
     pa.string(): "VARCHAR",
@@ -82,7 +89,7 @@ def create_views(db: Database, snapshot: Snapshot) -> None:
         f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, its_files)};"
         for kind, its_files in chosen.items()
     ]
-    db.execute("".join(views) + _PRIVATE_KEYS + _views_sql())
+    db.execute("".join(views) + _PRIVATE_VIEWS + _views_sql())
 
 
 def open_bucket(db: Database, root: Root) -> None:

@@ -3,10 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 
-from duckdb import DuckDBPyConnection
+from duckdb import ConnectionException, DuckDBPyConnection
 
 from ghtide.errors import TransientError
 
@@ -14,6 +14,8 @@ QUERY_SECONDS = 30.0
 """What a server gives one question."""
 
 _limited = ContextVar("limited", default=False)
+_feeders: dict[int, list[DuckDBPyConnection]] = {}
+"""By the id of a connection that has a deadline, the open cursors that supply it with rows."""
 
 
 @contextmanager
@@ -31,6 +33,18 @@ def deadline_if_limited(db: DuckDBPyConnection) -> AbstractContextManager[object
 
 
 @contextmanager
+def feeding_cursor(db: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
+    """A cursor for which a query of `db` waits, and which that one's deadline therefore stops."""
+    feeders = _feeders.get(id(db), [])
+    with db.cursor() as cursor:
+        feeders.append(cursor)
+        try:
+            yield cursor
+        finally:
+            feeders.remove(cursor)
+
+
+@contextmanager
 def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
     """Gives a function that starts the time afresh, for an answer that is on its way out."""
     until, done, expired = time.monotonic() + QUERY_SECONDS, threading.Event(), threading.Event()
@@ -44,8 +58,11 @@ def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
         while not done.wait(max(until - time.monotonic(), 0.02)):
             if time.monotonic() >= until:
                 expired.set()
-                db.interrupt()
+                for connection in (db, *feeders):
+                    with suppress(ConnectionException):  # a feeder has just closed
+                        connection.interrupt()
 
+    feeders = _feeders[id(db)] = []
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
@@ -60,3 +77,4 @@ def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
     finally:
         done.set()
         watcher.join()
+        _feeders.pop(id(db), None)

@@ -43,6 +43,12 @@ class Corpus(NamedTuple):
             raise terms.refused(fault)
         return Sql(f"regexp_matches({column}, $text)", {"text": terms.pattern})
 
+    def hides_events(self, wanted: Filter) -> bool:
+        """Whether the lake has private events, and the filter leaves those out."""
+        if wanted.private_repos:
+            return False
+        return bool(self.db.execute("FROM private_keys LIMIT 1").fetchall())
+
     def rows(self, query: str, parameters: dict[str, Any]) -> pa.RecordBatchReader:
         return self.db.sql(query, params=parameters).to_arrow_reader(BATCH_ROWS)
 

@@ -15,12 +15,15 @@ from ghtide.search.terms import Terms
 from ghtide.wording import counted
 
 _COUNTS = """
-WITH matched AS MATERIALIZED (SELECT created_at, repo FROM ({matches}))
+WITH matched AS MATERIALIZED (SELECT created_at, repo_id, repo FROM ({matches}))
 SELECT epoch_us(created_at) // 3600000000 * 3600 AS hour, NULL AS repo, count(*) AS count
 FROM matched GROUP BY hour
 UNION ALL (
-    SELECT NULL, repo, count(*) AS count FROM matched WHERE repo IS NOT NULL
-    GROUP BY repo ORDER BY count DESC, repo LIMIT 10
+    -- A renamed repository counts under its latest name.
+    SELECT NULL, name, sum(matches)::BIGINT AS count FROM (
+        SELECT arg_max(repo, created_at) AS name, count(*) AS matches FROM matched
+        WHERE repo IS NOT NULL GROUP BY repo_id, if(repo_id IS NULL, repo, NULL)
+    ) GROUP BY name ORDER BY count DESC, name LIMIT 10
 )
 """
 _UNLISTED = """
@@ -31,6 +34,10 @@ FROM pushes LEFT JOIN (SELECT key, count(*) AS fetched FROM fetched_files GROUP 
 WHERE unlisted IS DISTINCT FROM 0 AND {condition}
   AND key NOT IN (SELECT key FROM outcomes_files WHERE outcome = 'enriched')
 GROUP BY hour
+"""
+_PUBLIC_SPAN = """
+SELECT epoch(min(created_at))::BIGINT AS first, epoch(max(created_at))::BIGINT AS last
+FROM events WHERE public IS NOT false
 """
 _SECOND = timedelta(seconds=1)
 
@@ -125,6 +132,11 @@ def _stored_span(corpus: Corpus, wanted: Filter) -> list[datetime]:
     if not (files := corpus.snapshot.files("events")):
         return []
     first, last = min(file.first for file in files), max(file.last for file in files)
+    if corpus.hides_events(wanted):  # their times are not to be shown either
+        [span] = corpus.table(_PUBLIC_SPAN, {}).to_pylist()
+        if span["first"] is None:
+            return []
+        first, last = utc(span["first"]), utc(span["last"])
     start, end = max(first, wanted.start or first), last + _SECOND
     end = min(end, wanted.end or end)
     return [start, max(start, end - _SECOND)] if start < end else []

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
+from ghtide.query.fields import register_fields
 from ghtide.query.selection import Sql, where
 from ghtide.search.corpus import Corpus
 from ghtide.search.paging import Page, read_page
@@ -16,20 +18,34 @@ COLUMNS = ["created_at", "repo", "sha", "author_name", "message"]
 WIDER = [*COLUMNS, "found_in", "url"]
 
 _COMMITS = """
-SELECT created_at, repo, sha, author_name, message, 'message' AS found_in,
+SELECT created_at, repo_id, repo, sha, author_name, message, 'message' AS found_in,
        'commit/' || sha AS path, key, position
 FROM commits WHERE {condition}
 """
-EACH_COMMIT = "(PARTITION BY repo, sha ORDER BY created_at, key, position)"
+EACH_COMMIT = """(
+    PARTITION BY sha, repo_id, if(repo_id IS NULL, repo, NULL) ORDER BY created_at, key, position
+)"""
 """A window over the pushes of one commit to one repository."""
+# A dump may lack the id that events have, and a pull request's comments are also under `issues/`.
 _TEXTS = """
-SELECT created_at, repo, NULL::VARCHAR AS sha, actor AS author_name, message, found_in,
+WITH found AS (
+    SELECT *, coalesce(repo_id, max(repo_id) OVER (PARTITION BY lower(repo))) AS known_id
+    FROM ({texts}) WHERE list_contains($places, found_in) AND {condition}
+)
+SELECT created_at, repo_id, repo, NULL::VARCHAR AS sha, actor AS author_name, message, found_in,
        path, key, list_position($places, found_in) AS position
-FROM ({texts}) WHERE list_contains($places, found_in) AND {condition}
+FROM found
 QUALIFY 1 = row_number() OVER (
-    PARTITION BY lower(repo), found_in, coalesce(path, key) ORDER BY created_at, key
+    PARTITION BY coalesce(known_id::VARCHAR, lower(repo)), found_in,
+                 coalesce(regexp_replace(path, '^pull/', 'issues/'), key)
+    ORDER BY created_at, key
 )
 """
+_TEXT_FIELDS = [
+    "title", "item_body", "author", "author_id", "item_path",
+    "comment_body", "commenter", "commenter_id", "comment_path",
+]  # fmt: skip
+_HAS_TEXTS = Sql("regexp_matches(type, 'Issue|PullRequest|Discussion|Comment|Release')", {})
 _SHOWN = (
     f"{', '.join(COLUMNS)}, found_in, 'https://github.com/' || repo || concat('/', path) AS url"
 )
@@ -49,32 +65,54 @@ def _parts(corpus: Corpus, terms: Terms, wanted: Filter) -> Iterator[Sql]:
         firsts = "" if terms.all_pushes else _first_pushes(corpus, wanted)
         yield Sql(_COMMITS.format(condition=condition.text) + firsts, condition.parameters)
     if places := sorted(terms.places - {"message"}):
-        condition = holds & where(wanted, "events")
+        condition = holds & where(replace(wanted, private_repos=True), "events")
         texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
-        own = {"places": places, "needle": _needle(terms)}
+        # A text's author need not be the actor of the event that carries it.
+        by_anyone = replace(
+            wanted, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
+        )
+        events = where(by_anyone, "events") & _HAS_TEXTS & _may_hold(terms)
+        register_fields(corpus.db, "told", _TEXT_FIELDS, *events)
         query = _TEXTS.format(texts=texts, condition=condition.text)
         # A page and its trend ask one after the other, and reading payloads is the slow part.
         table = f'"texts {hash((terms, wanted))}"'
         create = f"CREATE TEMP TABLE IF NOT EXISTS {table} AS {query}"
+        own = {"places": places, "private": wanted.private_repos}
         corpus.db.execute(create, condition.parameters | own)
         yield Sql(f"FROM {table}", {})
 
 
 def _first_pushes(corpus: Corpus, wanted: Filter) -> str:
     """A clause that keeps, of each commit, the first push that the filter selects."""
-    if not corpus.resident or wanted.actors or wanted.exclude_actors or wanted.exclude_bots:
+    by_actor = wanted.actors or wanted.exclude_actors or wanted.exclude_bots
+    by_name = (
+        wanted.repos or wanted.exclude_repos
+    )  # an owner may have only a repository's later pushes
+    if not corpus.resident or by_actor or by_name or corpus.hides_events(wanted):
         return f"QUALIFY sha IS NULL OR 1 = row_number() OVER {EACH_COMMIT}"
     if wanted.start:
         return "AND coalesce(previous_push < $start::TIMESTAMPTZ, true)"
     return "AND previous_push IS NULL"
 
 
-def _needle(terms: Terms) -> str:
-    """Text that a payload must hold to match. Writers of JSON escape no letter, digit or space."""
-    if terms.regex or terms.ignore_case:
+def _may_hold(terms: Terms) -> Sql:
+    """A quick test of whole payloads. Writers of JSON escape no ASCII letter, digit or space."""
+    literal = _literal_in(terms.text) if terms.regex else terms.text
+    if not terms.ignore_case:
+        needle = max(re.findall("[A-Za-z0-9 ]*", literal), key=len)
+        return Sql("contains(payload, $needle)", {"needle": needle})
+    # In any letter case, k and s also match two signs beyond ASCII, which may be escaped.
+    needle = max(re.findall("[A-JL-RT-Za-jl-rt-z0-9 ]*", literal), key=len)
+    return Sql("regexp_matches(payload, $needle, 'i')", {"needle": needle})
+
+
+def _literal_in(pattern: str) -> str:
+    """Text that every match holds, from before the pattern's first bracket or backslash."""
+    if "|" in pattern:
         return ""
-    runs: list[str] = re.findall("[A-Za-z0-9 ]*", terms.text)
-    return max(runs, key=len)
+    plain_start = re.split(r"[(\[{\\]", pattern)[0]
+    # A quantifier may follow a run, and make its last character optional.
+    return max((run[:-1] for run in re.findall("[A-Za-z0-9 ]*", plain_start)), key=len)
 
 
 def columns_for(terms: Terms) -> list[str]:

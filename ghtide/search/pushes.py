@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from ghtide.errors import UsageError, nearest
+from ghtide.events.filter import Filter
+from ghtide.query.selection import Sql, where
 from ghtide.search.corpus import Corpus
 from ghtide.search.terms import Terms
 from ghtide.stores.lake.snapshot import Snapshot
@@ -56,8 +58,10 @@ FROM chosen LEFT JOIN listed USING (key) ORDER BY created_at DESC, key DESC
 _FIRST_STRETCH, _LONGEST_STRETCH = 50_000, 1_000_000  # events
 
 
-def find_pushes(corpus: Corpus, field: str, terms: Terms, limit: int) -> Iterator[list[bytes]]:
-    """Each as JSON, newest first. A `limit` of 0 means all.
+def find_pushes(
+    corpus: Corpus, field: str, terms: Terms, limit: int, private: bool
+) -> Iterator[list[bytes]]:
+    """Each as JSON, newest first. A `limit` of 0 means all, and `private` adds private pushes.
 
     One stretch of time is read after another, so memory is bounded and a limit ends it early.
     """
@@ -65,6 +69,9 @@ def find_pushes(corpus: Corpus, field: str, terms: Terms, limit: int) -> Iterato
     condition, parameters = corpus.holding(terms, _OF_PUSH.get(field) or _OF_COMMIT[field])
     if field in _OF_COMMIT:
         condition = f"key IN (SELECT key FROM commits WHERE {_IN_STRETCH} AND {condition})"
+    condition, parameters = Sql(condition, parameters) & where(
+        Filter(private_repos=private), "events"
+    )
     left = min(limit, 2**62)
     for start, end in _stretches(corpus.snapshot):
         query = _PUSHES.format(

@@ -11,6 +11,7 @@ _COLUMNS = {
     "commits": "key, created_at, repo, sha, author_name, message, position, repo_id, actor, batch, "
     "NULL::TIMESTAMPTZ AS previous_push",
     "pushes": "*",
+    "private_keys": "*",
 }
 _LINK_PUSHES = f"""
 WITH repeated AS (
@@ -28,7 +29,7 @@ _BYTES_A_ROW = 400
 
 
 class Resident:
-    """The tables `resident.commits` and `resident.pushes`, copied from the views of those names."""
+    """Tables in the schema `resident`, each a copy of the view of its name."""
 
     def __init__(self, db: Database, memory: int) -> None:
         self._db, self._most_rows = db, memory // _BYTES_A_ROW
@@ -49,6 +50,7 @@ class Resident:
         try:
             self._db.execute("CREATE SCHEMA IF NOT EXISTS resident")
             self._copy("pushes", same_lake)
+            self._copy("private_keys", same_lake)
             self._db.execute(_LINK_PUSHES, {"loaded": self._copy("commits", same_lake)})
         except BaseException:
             self._db.rollback()

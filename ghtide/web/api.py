@@ -52,9 +52,11 @@ class _Month(_Strict):
 
 
 @search_router.get("/search", summary="A page of matches, newest first")
-def search(asked: Annotated[_SearchPage, Query()], site: ThisSite) -> answers.Matches:
+def search(
+    request: Request, asked: Annotated[_SearchPage, Query()], site: ThisSite
+) -> answers.Matches:
     def read(corpus: Corpus) -> answers.Matches:
-        terms, wanted = asked.terms(), asked.wanted(corpus.snapshot)
+        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
         page = page_of_matches(corpus, terms, wanted, asked.limit, asked.after)
         gaps = warnings(corpus.snapshot, wanted, view_of(terms))
         return answers.Matches(results=page.rows.to_pylist(), next=page.next, warnings=gaps)
@@ -63,9 +65,11 @@ def search(asked: Annotated[_SearchPage, Query()], site: ThisSite) -> answers.Ma
 
 
 @search_router.get("/search/count", summary="How many matches there are, when and where")
-def search_count(asked: Annotated[_Count, Query()], site: ThisSite) -> answers.MatchCounts:
+def search_count(
+    request: Request, asked: Annotated[_Count, Query()], site: ThisSite
+) -> answers.MatchCounts:
     def read(corpus: Corpus) -> answers.MatchCounts:
-        terms, wanted = asked.terms(), asked.wanted(corpus.snapshot)
+        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
         counts = count(corpus, terms, wanted, None if asked.by == "auto" else asked.by)
         return answers.MatchCounts(
             total=counts.total,
@@ -92,9 +96,9 @@ def search_count(asked: Annotated[_Count, Query()], site: ThisSite) -> answers.M
     response_class=Response,
     responses={200: {"content": {type: {} for type in answers.MEDIA_TYPES.values()}}},
 )
-def search_export(asked: Annotated[_Export, Query()], site: ThisSite) -> Response:
+def search_export(request: Request, asked: Annotated[_Export, Query()], site: ThisSite) -> Response:
     def write(corpus: Corpus, out: BinaryIO) -> None:
-        rows, _ = all_matches(corpus, asked.terms(), asked.wanted(corpus.snapshot))
+        rows, _ = all_matches(corpus, asked.terms(), asked.wanted(request, corpus.snapshot))
         write_rows(rows, asked.format, out)
 
     saved_as = {"Content-Disposition": f'attachment; filename="matches.{asked.format}"'}
@@ -102,9 +106,11 @@ def search_export(asked: Annotated[_Export, Query()], site: ThisSite) -> Respons
 
 
 @events_router.get("/events", summary="A page of events, newest first")
-def events(asked: Annotated[_EventsPage, Query()], site: ThisSite) -> answers.Events:
+def events(
+    request: Request, asked: Annotated[_EventsPage, Query()], site: ThisSite
+) -> answers.Events:
     def read(corpus: Corpus) -> answers.Events:
-        wanted = asked.wanted(corpus.snapshot)
+        wanted = asked.wanted(request, corpus.snapshot)
         found, next = page_of_events(corpus, wanted, asked.limit, asked.after)
         return answers.Events(
             results=[

@@ -31,7 +31,7 @@ class _Asked(Paged, Selection):
 @router.get("/events")
 def events(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
     def read(corpus: Corpus) -> dict[str, Any]:
-        wanted = asked.wanted(corpus.snapshot)
+        wanted = asked.wanted(request, corpus.snapshot)
         events, next = page_of_events(corpus, wanted, _PAGE_SIZE, asked.after)
         gaps = warnings(corpus.snapshot, wanted, "events")
         return {"events": list(map(_shown, events)), "next": next, "warnings": gaps}
@@ -44,6 +44,16 @@ def events(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) 
     return render(
         request, "events.html", status, asked=asked, found=found, problem=problem, types=_TYPES
     )
+
+
+def _action(event: Event) -> str | None:
+    """What happened, where the event's own action says less or nothing."""
+    fields = event.fields
+    if event.type == "PullRequestReviewEvent" and event.action == "created" and fields.review_state:
+        return fields.review_state.replace("_", " ")
+    if event.action == "closed" and fields.merged:
+        return "merged"
+    return None if event.type in ("WatchEvent", "ForkEvent") else event.action
 
 
 def _shown(event: Event) -> dict[str, Any]:
@@ -59,6 +69,8 @@ def _shown(event: Event) -> dict[str, Any]:
     url = str(summary.get("url"))
     return {
         "event": event,
+        "action": _action(event),
+        "dated_early": summary.get("dated_early"),
         "number": summary.get("number"),
         "headline": headline,
         # A payload's own URL may be anything, such as a script.

@@ -77,15 +77,17 @@ _Given = Annotated[dict[str, Any], Depends(_given)]
 
 
 @query_router.api_route("/query", methods=_METHODS)
-def query(given: _Given, site: ThisSite) -> Response:
+def query(request: Request, given: _Given, site: ThisSite) -> Response:
     asked = _read(given, _Query)
-    return _pushes(site, MESSAGE, Terms(asked.query), asked.limit)
+    return _pushes(request, site, MESSAGE, Terms(asked.query), asked.limit)
 
 
 @query_router.api_route("/query-regex", methods=_METHODS)
-def query_regex(given: _Given, site: ThisSite) -> Response:
+def query_regex(request: Request, given: _Given, site: ThisSite) -> Response:
     asked = _read(given, _RegexQuery)
-    return _pushes(site, asked.field, Terms(asked.regex, regex=True, ignore_case=True), asked.limit)
+    return _pushes(
+        request, site, asked.field, Terms(asked.regex, regex=True, ignore_case=True), asked.limit
+    )
 
 
 def _read(given: dict[str, Any], type: type[T]) -> T:
@@ -95,10 +97,11 @@ def _read(given: dict[str, Any], type: type[T]) -> T:
         raise UsageError(f"cannot use the request: {error}".replace("$.", "")) from None
 
 
-def _pushes(site: Site, field: str, terms: Terms, limit: int | None) -> Response:
+def _pushes(request: Request, site: Site, field: str, terms: Terms, limit: int | None) -> Response:
     def write(corpus: Corpus, out: BinaryIO) -> None:
         out.write(b'{"result":[')
-        for number, pushes in enumerate(find_pushes(corpus, field, terms, limit or 0)):
+        found = find_pushes(corpus, field, terms, limit or 0, private=not request.state.public)
+        for number, pushes in enumerate(found):
             out.write(b"," if number else b"")
             out.write(b",".join(pushes))
         out.write(b"]}")

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+from fastapi import Request
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ghtide.events.filter import Filter
@@ -28,7 +29,9 @@ class Selection(BaseModel):
     type: _Names = Field([], description="an event type or alias: push, pr, star (repeatable)")
     exclude_bots: bool = Field(False, description="leave out bots")
 
-    def wanted(self, snapshot: Snapshot) -> Filter:
+    def wanted(self, request: Request, snapshot: Snapshot) -> Filter:
+        """The filter, with the server's own lists of bots. A public part gets no private event."""
+        server: Settings = request.app.state.site.settings
         settings = Settings(
             start=self.start.strip() or None,
             end=self.end.strip() or None,
@@ -36,8 +39,10 @@ class Selection(BaseModel):
             actors=self.actor,
             types=self.type,
             exclude_bots=self.exclude_bots,
+            bots=server.bots,
+            not_bots=server.not_bots,
         )
-        return selected(settings, snapshot)
+        return selected(settings, snapshot, public=request.state.public)
 
     def parameters(self) -> dict[str, Any]:
         """Those that say what to find, and not which page of it."""

@@ -34,7 +34,7 @@ class _Asked(Paged, Search):
 @router.get("/search")
 def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
     def read(corpus: Corpus) -> dict[str, Any]:
-        terms, wanted = asked.terms(), asked.wanted(corpus.snapshot)
+        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
         counts = count(corpus, terms, wanted)
         page = page_of_matches(corpus, terms, wanted, _PAGE_SIZE, asked.after)
         return {

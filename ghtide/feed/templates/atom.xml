@@ -13,7 +13,11 @@
     <title>{{ activity.summary }}</title>
     <link href="{{ activity.url }}"/>
     <author><name>{{ activity.actor or "Someone" }}</name></author>
+{% if activity.dated_early %}
+    <summary>The time is unknown, but not before {{ activity.published | time }}.</summary>
+{% else %}
     <published>{{ activity.published | time }}</published>
+{% endif %}
     <updated>{{ activity.position | time }}</updated>
   </entry>
 {% endfor %}
