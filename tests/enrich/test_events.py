@@ -109,6 +109,15 @@ def test_a_feed_that_overflowed_says_so_although_it_has_an_old_date(github):
     assert "some after 2026-03-01T00:00:00Z may be missing" in reason
 
 
+def test_an_overflow_is_told_even_if_the_filter_was_widened_meanwhile(github):
+    repo = github.world.repo("acme/app")
+    repo.events = [star(0, repo)]
+    poll(types=["release"])
+    repo.events += [star(id, repo) for id in range(1, 400)]
+    poll()
+    assert (len(ids()), len(gaps())) == (300, 1)
+
+
 def test_a_pause_longer_than_a_feed_lasts_is_a_gap(github, monkeypatch):
     github.world.repo("acme/app")
     poll()
@@ -203,7 +212,7 @@ def test_pull_requests_get_their_title_author_labels_and_merge_state(github):
     ) == [
         (1, "pull 1", "ann", ["bug"], True),
         (1, "pull 1", "ann", ["bug"], True),
-        (9, None, None, None, None),
+        (9, None, "dev-1", None, False),
         (2, "pull 2", "ann", ["bug"], False),
     ]
     assert poll().requests == 0

@@ -103,19 +103,24 @@ class Polling:
             log.info("waiting %.0f s, since GitHub asks for a pause between polls", seconds)
             sleep(seconds)
 
-    def _covering(self, repo: str, subject: str) -> Iterator[Receipt]:
-        """Newest first, the subject's polls that kept all that this one keeps of the repository."""
-        only = self._forgotten.mask(replace(self._wanted, repos=frozenset([repo])))
+    def _done(self, subject: str, keeping: Filter | None = None) -> Iterator[Receipt]:
+        """The subject's finished polls, newest first, or only those that kept all of `keeping`."""
         for receipt in reversed(self._earlier[self._forgotten.redact(subject)]):
-            if receipt.state == "done" and self._filters[receipt.filter].includes(only):
+            if receipt.state == "done" and (
+                keeping is None or self._filters[receipt.filter].includes(keeping)
+            ):
                 yield receipt
 
     def _poll(self, repo: str) -> int:
         """Holds what is new, and says how many events that is."""
-        last = join_bookmarks(map(_bookmark_of, self._covering(repo, repo)))
-        rounds = self._covering(repo, "") if last else ()
-        polled_at = next((one.read_at for one in rounds), None)
-        poll = self._feeds.poll(repo, self._wanted, last, polled_at)
+        only = self._forgotten.mask(replace(self._wanted, repos=frozenset([repo])))
+        last = join_bookmarks(map(_bookmark_of, self._done(repo, only)))
+        if last:
+            polled_at = next((one.read_at for one in self._done("", only)), None)
+            poll = self._feeds.poll(repo, self._wanted, last, polled_at)
+        else:
+            narrower = join_bookmarks(map(_bookmark_of, self._done(repo)))
+            poll = self._feeds.poll(repo, self._wanted, narrower, afresh=True)
         if poll is None:
             return 0
         if poll.gap:

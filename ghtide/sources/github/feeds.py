@@ -112,13 +112,20 @@ class Feeds:
         self._keep_emails, self._releases = keep_emails, releases
 
     def poll(
-        self, repo: str, wanted: Filter, last: Bookmark | None, polled_at: datetime | None = None
+        self,
+        repo: str,
+        wanted: Filter,
+        last: Bookmark | None,
+        polled_at: datetime | None = None,
+        afresh: bool = False,
     ) -> Poll | None:
         """Reads what is new since the `last` poll, which was at `polled_at` if that is known.
 
-        Returns `None` if nothing has changed, which costs no quota to learn.
+        Returns `None` if nothing has changed, which costs no quota to learn. With `afresh`, as for
+        a wider filter, everything is new, and `last` only tells of a gap.
         """
-        bookmark, records = last or Bookmark(), Records()
+        start = last if last and not afresh else Bookmark()
+        bookmark, records = start, Records()
         feed = self._read_feed(repo, bookmark.page_etags)
         gap = self._gap(feed, last, polled_at) if last else None
         if feed:
@@ -126,7 +133,7 @@ class Feeds:
         releases: list[dict[str, Any]] = []
         if self._releases and wanted.admits_type("ReleaseEvent"):
             bookmark, releases = self._read_releases(repo, bookmark)
-        if bookmark == last and not gap:
+        if bookmark == start and not gap:
             return None
 
         if records.whole or records.broken or releases:
