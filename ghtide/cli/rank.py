@@ -11,7 +11,7 @@ import pyarrow as pa
 from ghtide.cli.output import print_table
 from ghtide.errors import UsageError
 from ghtide.settings import Settings
-from ghtide.wording import counted
+from ghtide.wording import counted, some
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,22 @@ def import_files(settings: Settings, arguments: Namespace) -> None:
             log.warning("%s, line %d: %s", path, line, reason)
         if report.bad and not report.stored:
             raise UsageError(f"no row of {path} is good, so nothing of it was stored")
+        _name_ignored_columns(path, report.ignored_columns, report.absent_columns)
         left_out = f", and left out {counted(report.bad, 'bad row')}" if report.bad else ""
         kind = "users" if report.kind == "users" else "repositories"
         log.info("%s: stored %s of %s%s", path, counted(report.stored, "row"), kind, left_out)
+
+
+def _name_ignored_columns(path: str, ignored: list[str], absent: list[str]) -> None:
+    if not ignored:
+        return
+    headings, columns = list(map(repr, ignored)), counted(len(ignored), "column")
+    if absent:
+        wanted = " or ".join(map(repr, absent))
+        advice = f"if one of them holds {wanted}, give it that heading and import the file again"
+        log.warning("%s: ignored %s: %s; %s", path, columns, ", ".join(headings), advice)
+    else:
+        log.info("%s: ignored %s: %s", path, columns, some(headings, 20))
 
 
 def geocode(settings: Settings, arguments: Namespace) -> None:

@@ -14,7 +14,16 @@ from devtools.emulators import ROOT
 from ghtide.rankings import tables
 from ghtide.rankings.importing import import_file
 from ghtide.rankings.tables import blocks, read_table
-from tests.rankings.lakes import SETTINGS, account, board, pull, repo_object, timeline
+from tests.rankings.lakes import (
+    SETTINGS,
+    account,
+    board,
+    imported,
+    pull,
+    repo,
+    repo_object,
+    timeline,
+)
 from tests.support.cli import cli, rows
 from tests.support.cloud import load
 from tests.support.events import HOUR_0
@@ -182,6 +191,61 @@ def test_users_whose_stars_are_counted_are_not_taken_for_repositories():
     Path("page.json").write_text(json.dumps({"users": [user], "page": 1}))
     assert import_file("page.json", SETTINGS).kind == "users"
     assert rows("SELECT actor, location FROM users_files") == [("cy", "Paris, France")]
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "place"),
+    [
+        ("City", "Oslo", ("Oslo", "NO")),
+        ("City,State", "Paris,TX", ("Paris", "US")),
+        ("City,State,Country", "Paris,OH,US", (None, "US")),
+        ("State", "Bavaria", (None, "DE")),
+        ("City,Country", "Richmond,CA", ("Richmond", "CA")),
+        ("Country", "IL", (None, "IL")),
+        ("City,State,Country", "Berlin,NULL,NA", ("Berlin", "DE")),
+        ("Location,Country", "London,Canada", ("London", "CA")),
+        ("Location,City", ",Oslo", ("Oslo", "NO")),
+    ],
+)
+def test_every_column_of_an_address_is_used(headings, cells, place):
+    Path("users.csv").write_text(f"Login,{headings}\nada,{cells}\n")
+    assert import_file("users.csv", SETTINGS).ignored_columns == []
+    imported(repo("ada/app", 1))
+    assert board(columns=("city", "country_code")) == [place]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'repo,language,"Sterne, alle",language\nada/app,Go,5,C\n',
+        '{"repo": "ada/app", "language": "Go", "Sterne, alle": 5}\n',
+        '[{"repo": "ada/app", "language": "Go", "Sterne, alle": 5}]',
+    ],
+)
+def test_an_ignored_column_is_named_with_its_cure(content):
+    Path("repos").write_text(content)
+    assert re.search("ignored .*'Sterne, alle'.* holds 'stars'", cli("import", "repos").err)
+    assert board() == [("ada", 0)]
+
+
+def test_numbers_and_dates_as_spreadsheets_save_them():
+    Path("repos.csv").write_text(
+        "repo;id;GitHub Stars;seen_at\n"
+        "ada/a;1.234567E+06;1.200E+03;43831\n"
+        "ada/b;2;1,2e3;45292,75\n"
+        "ada/c;1.23457E+08;1;\n"
+        "ada/d;4;1.25E+01;\n"
+        "ada/e;5;0;3/14/2020 12:05:00 AM\n"
+        "ada/f;6;0;14.03.2020 18:30\n"
+    )
+    bad = dict(import_file("repos.csv", SETTINGS).bad_lines)
+    assert (len(bad), "lost digits" in bad[4], "whole number" in bad[5]) == (2, True, True)
+    assert rows("SELECT repo_id, stars, strftime(seen_at, '%Y-%m-%d %H:%M') FROM repos_files") == [
+        (1234567, 1200, "2020-01-01 00:00"),
+        (2, 1200, "2024-01-01 18:00"),
+        (5, 0, "2020-03-14 00:05"),
+        (6, 0, "2020-03-14 18:30"),
+    ]
 
 
 def test_users_among_repositories_are_reported_and_take_no_repository_by_id():

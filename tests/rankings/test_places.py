@@ -223,6 +223,12 @@ def test_a_bad_override_is_named(row, message):
         geocode([], ghtide.Settings(places="places.csv"))
 
 
+def test_a_column_that_overrides_do_not_have_is_named(caplog):
+    Path("places.csv").write_text("location,Town,country\nHQ,Oslo,NO\n")
+    assert geocode("HQ", ghtide.Settings(places="places.csv"))["country_code"].to_pylist() == ["NO"]
+    assert "places.csv: ignored 'Town'" in caplog.text
+
+
 def test_the_command_gives_a_row_a_line_and_its_output_is_a_file_of_overrides():
     command = [*COMMAND, "geocode", "--format", "csv"]
     typed = "\ufeffMünchen\r\n\r\n=Earth\r\nMünchen".encode()

@@ -33,6 +33,10 @@ class Imported(msgspec.Struct):
     bad: int = 0
     bad_lines: list[tuple[int, str]] = []
     """The first thousand, and what is wrong with each."""
+    ignored_columns: list[str] = []
+    """The headings of the columns that nothing was taken from."""
+    absent_columns: list[str] = []
+    """Which of `location`, or of `stars` and `language`, no column tells."""
 
 
 def import_file(path: str | Path, settings: Settings, as_of: str | None = None) -> Imported:
@@ -54,6 +58,9 @@ def import_file(path: str | Path, settings: Settings, as_of: str | None = None) 
             bad = sorted(block.bad + [(block.lines[row], why) for row, why in rows.faults.items()])
             report.bad += len(bad)
             report.bad_lines += bad[: MOST_LISTED - len(report.bad_lines)]
+            report.ignored_columns = list(dict.fromkeys(report.ignored_columns + rows.ignored))
+            if block is first:
+                report.absent_columns = rows.absent
             yield rows.facts
 
     report.stored = add_facts(settings, kind, _made_ahead(facts()), "import", seen_at)

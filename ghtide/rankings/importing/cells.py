@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -12,14 +14,22 @@ import pyarrow.compute as pc
 from ghtide.errors import UsageError
 from ghtide.events.names import parse_login, parse_repo
 from ghtide.events.times import parse_time
+from ghtide.rankings.places.place import country_names
 from ghtide.stores.lake.schema import TIME
 
 ITS_OWNER = "*"
+BETWEEN_PARTS = "\x1f"
+"""Joins the cells of one address."""
 
 _NULLS = ("null", "none", "nan", "n/a", "\\n")
 _YES = ("true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero")
 _NO = ("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso")
 _MOST_STARS = 100_000_000
+_SCIENTIFIC = re.compile(r"([0-9](?:[.,][0-9]+)?)e\+?([0-9]{1,2})", re.IGNORECASE)
+_DATE_SERIAL = re.compile(r"[3-9][0-9]{4}([.,][0-9]+)?")
+_DAY_AND_CLOCK = re.compile(r"(.+\d),? ([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))? ?([AP]M)?")
+_SERIAL_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
+"""Spreadsheets count days from here."""
 
 
 class Cell(NamedTuple):
@@ -61,6 +71,10 @@ def _or_null(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 
 def _number(text: str) -> int:
+    if _SCIENTIFIC.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        if number == int(number) and number < 10**18:
+            return int(number)
     if re.fullmatch(r"\d{1,3}[.]\d{3}", text):
         raise UsageError(f"{text!r} is ambiguous; write it without a point")
     if re.fullmatch(r"\d{1,3}([,.' \u2019]\d{3})+|\d{1,2}(,\d\d)+,\d{3}", text, re.ASCII):
@@ -70,10 +84,30 @@ def _number(text: str) -> int:
     raise UsageError(f"{text!r} is not a whole number from 0 up")
 
 
+def _id(text: str) -> int:
+    """A star count may be rounded, but a rounded id is another account's or repository's."""
+    id, scientific = _number(text), _SCIENTIFIC.fullmatch(text)
+    if scientific and len(re.sub("[.,]", "", scientific[1])) < len(str(id)):
+        raise UsageError(f"{text!r} has lost digits; format the column as text and save it again")
+    return id
+
+
 def _stars(text: str) -> int:
     if (stars := _number(text)) > _MOST_STARS:
         raise UsageError(f"{text!r} is more stars than any repository has")
     return stars
+
+
+def _time(text: str) -> datetime:
+    if _DATE_SERIAL.fullmatch(text):
+        days = float(text.replace(",", "."))
+        return _SERIAL_ZERO + timedelta(seconds=round(days * 86_400))
+    if local := _DAY_AND_CLOCK.fullmatch(text.upper()):
+        hour, minute, second = (int(part or 0) for part in local.group(2, 3, 4))
+        if local[5]:
+            hour = hour % 12 + (12 if local[5] == "PM" else 0)
+        return parse_time(local[1]) + timedelta(hours=hour, minutes=minute, seconds=second)
+    return parse_time(text)
 
 
 def _flag(text: str) -> bool:
@@ -82,14 +116,25 @@ def _flag(text: str) -> bool:
     return text.lower() in _YES
 
 
-def _is_organisation(text: str) -> bool:
-    """As GitHub's `type` says it, or as a flag."""
-    kinds = dict.fromkeys(("organization", "organisation", "org"), True)
-    kinds |= dict.fromkeys(("user", "usr", "person", "bot"), False)
-    kinds |= dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
-    if text.lower() not in kinds:
-        raise UsageError(f"{text!r} is neither User nor Organization")
-    return kinds[text.lower()]
+def _account_type(text: str) -> str:
+    """GitHub's `type`, from that or from a flag that marks organisations."""
+    types = dict.fromkeys(("organization", "organisation", "org", *_YES), "Organization")
+    types |= dict.fromkeys(("user", "usr", "person", *_NO), "User") | {"bot": "Bot"}
+    if text.lower() not in types:
+        raise UsageError(f"{text!r} is not User, Organization or Bot")
+    return types[text.lower()]
+
+
+def _address(text: str) -> str:
+    """Joins a location, a city, a state and a country, less those that the location repeats."""
+    cells = ["" if cell.lower() in _NULLS else cell for cell in text.split(BETWEEN_PARTS)]
+    location, city, state, country = cells
+    stated = {part.strip().lower() for part in location.split(",")}
+    # As a word in a location, the code of Canada or Israel would be read as a US state's.
+    # NA is more often R's mark for a missing value than Namibia.
+    name = country if country == "NA" else country_names().get(country.upper(), country)
+    parts = [part for part in (city, state, name) if part.lower() not in stated]
+    return ", ".join(filter(None, [location, *parts]))
 
 
 def _organisation(text: str) -> str:
@@ -120,13 +165,14 @@ def _text(longest: int) -> Callable[[str], str]:
 
 
 _NAME = r"[A-Za-z0-9_.-]{1,100}"
-ID = Cell(pa.int64(), _or_null(_number), r"^[0-9]{1,18}$")
+ID = Cell(pa.int64(), _or_null(_id), r"^[0-9]{1,18}$")
 STARS = Cell(pa.int64(), _or_null(_stars))
 FLAG = Cell(pa.bool_(), _or_null(_flag))
-KIND = Cell(pa.bool_(), _or_null(_is_organisation))
+ACCOUNT_TYPE = Cell(pa.string(), _or_null(_account_type))
 ORGANISATION = Cell(pa.string(), _or_null(_organisation))
 LOGIN = Cell(pa.string(), _as_written(parse_login), f"^{_NAME}$")
 REPO = Cell(pa.string(), _as_written(parse_repo), f"^{_NAME}(/{_NAME})?$")
 LANGUAGE = Cell(pa.string(), _or_null(_text(60)))
 LOCATION = Cell(pa.string(), _text(1000), r"^[^\x{fffd}]{1,255}$")
-SEEN_AT = Cell(TIME, _or_null(parse_time), r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?Z$")
+ADDRESS = Cell(pa.string(), _address)
+SEEN_AT = Cell(TIME, _or_null(_time), r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?Z$")

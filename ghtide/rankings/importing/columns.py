@@ -1,6 +1,6 @@
 """Which columns of an imported file say what, and the facts that its rows make."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -29,9 +29,10 @@ _FIELDS: dict[Kind, dict[str, tuple[Cell, list[str]]]] = {
         "login": _field(cells.LOGIN, "login username user_login actor_attributes_login user actor"),
         "id": _field(cells.ID, "github_id database_id user_id actor_id id"),
         "location": _field(cells.LOCATION, "location actor_attributes_location"),
-        "city": _field(cells.LOCATION, "city"),
-        "country": _field(cells.LOCATION, "country country_code"),
-        "type": _field(cells.KIND, f"type actor_attributes_type typename {_ORGANISATION}"),
+        "city": _field(cells.LOCATION, "city town city_name"),
+        "state": _field(cells.LOCATION, "state province region state_province state_code"),
+        "country": _field(cells.LOCATION, "country country_name country_code"),
+        "type": _field(cells.ACCOUNT_TYPE, f"type actor_attributes_type typename {_ORGANISATION}"),
         **_COMMON,
     },
     "repos": {
@@ -43,18 +44,26 @@ _FIELDS: dict[Kind, dict[str, tuple[Cell, list[str]]]] = {
         "id": _field(cells.ID, "github_id database_id repo_id repository_id id"),
         "owner": _field(cells.LOGIN, "owner owner_login repository_owner login user_login user"),
         "owner_id": _field(cells.ID, "owner_id user_id"),
-        "language": _field(cells.LANGUAGE, "language primary_language_name repository_language"),
+        "language": _field(
+            cells.LANGUAGE, "language primary_language_name primary_language repository_language"
+        ),
         "stars": _field(
             cells.STARS,
             "stars stargazers_count stargazer_count stargazers stars_count star_count "
+            "stargazers_total_count github_stars total_stars num_stars number_of_stars star "
             "repository_watchers watchers_count watchers",
         ),
         "fork": _field(cells.FLAG, "fork is_fork forked repository_fork"),
-        "owner_type": _field(cells.KIND, "owner_type owner_typename"),
+        "owner_type": _field(cells.ACCOUNT_TYPE, "owner_type owner_typename"),
         "organisation": _field(cells.ORGANISATION, f"{_ORGANISATION} organization_login"),
         "private": _field(cells.FLAG, "private is_private"),
         **_COMMON,
     },
+}
+_ADDRESS = ("location", "city", "state", "country")
+_NEEDED: dict[Kind, dict[str, tuple[str, ...]]] = {
+    "users": {"location": _ADDRESS},
+    "repos": {"stars": ("stars",), "language": ("language",)},
 }
 HEADINGS = {name for fields in _FIELDS.values() for _, names in fields.values() for name in names}
 
@@ -65,7 +74,7 @@ def kind_of(headings: Collection[str]) -> Kind | None:
 
     is_of_users = has("users", "login")
     # Lists of users may count their stars, and lists of repositories may place their owners.
-    is_placed = has("users", "location", "city", "country")
+    is_placed = has("users", *_ADDRESS)
     if is_of_users and is_placed and not (has("repos", "stars") and has("repos", "language")):
         return "users"
     if has("repos", "name", "id") and has("repos", "stars", "language", "fork", "owner_id"):
@@ -76,7 +85,11 @@ def kind_of(headings: Collection[str]) -> Kind | None:
 
 
 class Rows:
-    """One block, as facts. `faults` says by row why one is left out."""
+    """One block, as facts. `faults` says by row why one is left out.
+
+    `ignored` has the headings of the columns that no fact comes from, and `absent` names what the
+    rankings need and no column tells.
+    """
 
     def __init__(self, kind: Kind, block: Block, newest: datetime) -> None:
         self._fields = _FIELDS[kind]
@@ -92,15 +105,36 @@ class Rows:
             is_bad = pc.is_in(pa.array(range(self._count)), pa.array(list(self.faults)))
             is_row = pc.and_not(is_row, is_bad)
         self.facts = pa.table(facts).filter(is_row)
+        self.ignored = list(self._unused(block.headings))
+        needed = _NEEDED[kind].items()
+        self.absent = [name for name, fields in needed if not any(map(self._has, fields))]
+
+    def _unused(self, headings: Iterable[str]) -> Iterator[str]:
+        used = set(map(self._has, self._fields))
+        for heading in headings:
+            if folded(heading) in used:
+                used.remove(folded(heading))  # a second column of that name is not read
+            elif heading:
+                yield heading
 
     def _users(self) -> dict[str, pa.Array]:
-        login, location = self._values("login"), self._values("location", empty="")
-        if not self._has("location") and self._has("country"):
-            parts = (self._values(name, empty="").fill_null("") for name in ("city", "country"))
-            location = pc.utf8_trim(pc.binary_join_element_wise(*parts, ", "), ", ")
+        login, type = self._values("login"), self._values("type")
         self._refuse(login.is_null(), "it has no login")
-        id, type = self._values("id"), self._values("type")
-        return {"actor": login, "actor_id": id, "location": location, "is_organisation": type}
+        return {
+            "actor": login,
+            "actor_id": self._values("id"),
+            "location": self._location(),
+            "is_organisation": pc.equal(type, "Organization"),
+            "actor_is_bot": pc.equal(type, "Bot"),
+        }
+
+    def _location(self) -> pa.Array:
+        if not any(map(self._has, _ADDRESS[1:])):
+            return self._values("location", empty="")
+        parts = [self._values(name).fill_null("") for name in _ADDRESS]
+        parts = [pc.replace_substring(part, cells.BETWEEN_PARTS, " ") for part in parts]
+        joined = pc.binary_join_element_wise(*parts, cells.BETWEEN_PARTS)
+        return cells.convert(joined, cells.ADDRESS)[0]
 
     def _repos(self) -> dict[str, pa.Array]:
         name, id = self._values("name"), self._values("id")
@@ -126,6 +160,7 @@ class Rows:
         is_organisation = pc.or_kleene(
             pc.equal(marked, cells.ITS_OWNER), pc.equal(marked, pc.ascii_lower(owner))
         )
+        is_typed_so = pc.equal(self._values("owner_type"), "Organization")
         return {
             "repo_id": id,
             "repo": full,
@@ -134,7 +169,7 @@ class Rows:
             "language": self._values("language", empty=""),
             "stars": stars,
             "is_fork": self._values("fork"),
-            "is_organisation": pc.coalesce(self._values("owner_type"), is_organisation),
+            "is_organisation": pc.coalesce(is_typed_so, is_organisation),
         }
 
     def _has(self, field: str) -> str | None:

@@ -1,5 +1,6 @@
 """Geocoding, with the user's own answers before the gazetteer's."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unicodedata import normalize
@@ -13,6 +14,9 @@ from ghtide.rankings.places.place import Place, country_names
 from ghtide.rankings.places.reading import read
 from ghtide.rankings.places.text import key
 from ghtide.settings import Settings
+from ghtide.wording import some
+
+log = logging.getLogger(__name__)
 
 _COUNTRY = ("countrycode", "country")
 
@@ -66,12 +70,19 @@ def _folded(location: str) -> str:
 
 def _read_overrides(path: Path) -> Iterator[tuple[str, Place | None]]:
     from ghtide.rankings.tables import read_table
+    from ghtide.rankings.tables.blocks import folded
 
     def is_header(names: set[str]) -> bool:
         return "location" in names and not names.isdisjoint(_COUNTRY)
 
     wanted, needs = ("location", "city", "region", *_COUNTRY), "location, city and country_code"
     for block in read_table(path, wanted, is_header, needs):
+        if ignored := [one for one in block.headings if one and folded(one) not in wanted]:
+            log.warning(
+                "%s: ignored %s; it may have location, city, region and country_code",
+                path,
+                some(list(map(repr, ignored))),
+            )
         for line, reason in block.bad:
             raise UsageError(f"{path}, line {line}: {reason}")
         for line, cells in zip(block.lines, block.rows.to_pylist(), strict=True):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ghtide.errors import UsageError
 from ghtide.rankings.tables.blocks import Block, folded
-from ghtide.rankings.tables.from_csv import Csv
+from ghtide.rankings.tables.from_csv import Csv, headings_in
 from ghtide.rankings.tables.from_json import json_blocks
 
 _OPENS_JSON = re.compile(r'[ \t]*(\[\s*[{\]]|\{\s*")')
@@ -35,9 +35,9 @@ def read_table(
                     yield from json_blocks(below, file, number, wanted)
                     return
                 for delimiter in ",;\t|":
-                    names = list(map(folded, line.split(delimiter)))
-                    if is_header(set(names)):
-                        yield from Csv(names, delimiter, wanted).blocks(rest, file, number + 1)
+                    headings = headings_in(line, delimiter)
+                    if is_header(set(map(folded, headings))):
+                        yield from Csv(headings, delimiter, wanted).blocks(rest, file, number + 1)
                         return
     except OSError as error:
         reason = "there is no such file" if isinstance(error, FileNotFoundError) else error

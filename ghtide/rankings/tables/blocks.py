@@ -16,6 +16,8 @@ class Block(NamedTuple):
     lines: Sequence[int]
     bad: list[tuple[int, str]]
     """Lines that are no row, and why."""
+    headings: Sequence[str]
+    """Of all columns, wanted or not, as they are written."""
 
 
 @lru_cache(maxsize=1024)

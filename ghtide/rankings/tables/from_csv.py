@@ -10,15 +10,26 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from ghtide.rankings.tables.blocks import Block, as_table, line_count, pieces
+from ghtide.rankings.tables.blocks import Block, as_table, folded, line_count, pieces
 
 _LONGEST_CELL_LINES = 200
 
 
+def headings_in(line: str, delimiter: str) -> list[str]:
+    """Splits a line that may be the header."""
+    with suppress(csv.Error):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+    return []
+
+
 class Csv:
-    def __init__(self, names: list[str], delimiter: str, wanted: Collection[str]) -> None:
-        self._names, self._delimiter = names, delimiter
-        self._wanted = [name for name in dict.fromkeys(names) if name in wanted]
+    """Of two columns with one heading, the first is read."""
+
+    def __init__(self, headings: list[str], delimiter: str, wanted: Collection[str]) -> None:
+        self._headings, self._delimiter = headings, delimiter
+        self._names = list(map(folded, headings))
+        self._wanted = [name for name in dict.fromkeys(self._names) if name in wanted]
 
     def blocks(self, head: str, file: TextIO, first_line: int) -> Iterator[Block]:
         def rest_of_cell(text: str) -> str:
@@ -46,7 +57,7 @@ class Csv:
                 ),
             )
             if rows.num_rows == line_count(text):
-                return Block(rows, range(line, line + rows.num_rows), [])
+                return Block(rows, range(line, line + rows.num_rows), [], self._headings)
         return None
 
     def _row_by_row(self, text: str, first_line: int) -> Block:
@@ -59,10 +70,11 @@ class Csv:
                 bad.append((first_line + at, str(error)))
                 at += 1
                 continue
-            records.append(dict(zip(self._names, cells, strict=False)))
+            named_cells = list(zip(self._names, cells, strict=False))
+            records.append(dict(reversed(named_cells)))
             numbers.append(first_line + at)
             at += length
-        return Block(as_table(records, self._wanted), numbers, bad)
+        return Block(as_table(records, self._wanted), numbers, bad, self._headings)
 
     def _row(self, lines: Iterable[str]) -> tuple[list[str], int]:
         """The first row, and how many lines it takes."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -40,7 +40,8 @@ def _at_once(text: str, line: int, wanted: Collection[str]) -> Block | None:
         columns = {folded(name): found[name] for name in found.column_names}
         texts = {name: columns[name].cast(pa.string()) for name in wanted if name in columns}
         if texts and found.num_rows == line_count(text):
-            return Block(pa.table(texts), range(line, line + found.num_rows), [])
+            lines = range(line, line + found.num_rows)
+            return Block(pa.table(texts), lines, [], found.column_names)
     return None
 
 
@@ -48,8 +49,10 @@ def _blocks(values: Iterator[tuple[int, Any]], wanted: Collection[str]) -> Itera
     while some := list(islice(values, 50_000)):
         good = [(line, value) for line, value in some if isinstance(value, dict)]
         bad = [(line, _NO_OBJECT) for line, value in some if not isinstance(value, dict)]
-        rows = as_table([dict(_cells(value)) for _, value in good], wanted)
-        yield Block(rows, [line for line, _ in good], bad)
+        records = [dict(_cells(value)) for _, value in good]
+        headings = list(dict.fromkeys(chain.from_iterable(records)))
+        rows = [{folded(name): text for name, text in record.items()} for record in records]
+        yield Block(as_table(rows, wanted), [line for line, _ in good], bad, headings)
 
 
 def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
@@ -83,10 +86,10 @@ def _unwrapped(value: Any) -> list[Any]:
 def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
     for name, value in record.items():
         if isinstance(value, dict):
-            yield from () if prefix else _cells(value, name)
+            yield from () if prefix else _cells(value, f"{name}.")
         else:
             text = None if value is None else str(value).encode(errors="replace").decode()
-            yield folded(prefix + name), text
+            yield prefix + name, text
 
 
 def _next_object(text: str, start: int) -> int:
