@@ -18,10 +18,13 @@ import pyarrow as pa
 
 from ghtide.digests import digest
 from ghtide.errors import GhtideError
+from ghtide.events import fields
+from ghtide.events.bots import Bots
 from ghtide.query.latest import Latest
 from ghtide.rankings import stored
 from ghtide.rankings.boards import Boards
 from ghtide.rankings.places.geocoder import Geocoder
+from ghtide.scratch import draft_of, scratch_folder
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.wording import counted
 
@@ -38,6 +41,7 @@ class Wanted(NamedTuple):
 
     snapshot: Snapshot
     geocoder: Geocoder
+    bots: Bots
 
     @property
     def edition(self) -> str:
@@ -51,16 +55,17 @@ class Wanted(NamedTuple):
     @property
     def stamp(self) -> str:
         files = self.snapshot.files("events", "commits", "fetched", "issues", "users", "repos")
-        return digest(self.geocoder.edition, [file.path for file in files])
+        bots = self.bots.condition("login", "typed")
+        return digest(self.geocoder.edition, bots, [file.path for file in files])
 
     @property
     def folder(self) -> Path:
         return self.snapshot.root.home / "_derived" / "rankings" / self.edition / self.stamp
 
 
-def current_boards(lake: Latest, geocoder: Geocoder) -> tuple[Wanted, Boards]:
+def current_boards(lake: Latest, geocoder: Geocoder, bots: Bots) -> tuple[Wanted, Boards]:
     for attempts_left in reversed(range(_ATTEMPTS)):
-        wanted = Wanted(lake.snapshot(), geocoder)
+        wanted = Wanted(lake.snapshot(), geocoder, bots)
         try:
             boards = opened(wanted.folder) or _built(wanted)
         except (GhtideError, OSError):
@@ -68,7 +73,7 @@ def current_boards(lake: Latest, geocoder: Geocoder) -> tuple[Wanted, Boards]:
             if attempts_left and (lake.snapshot() is not wanted.snapshot or _is_removed(wanted)):
                 continue
             raise
-        if Wanted(lake.snapshot(), geocoder).edition == wanted.edition:
+        if Wanted(lake.snapshot(), geocoder, bots).edition == wanted.edition:
             return wanted, boards
         shutil.rmtree(wanted.folder.parent, ignore_errors=True)
     raise GhtideError("people keep being forgotten while the boards are built; try again")
@@ -76,8 +81,9 @@ def current_boards(lake: Latest, geocoder: Geocoder) -> tuple[Wanted, Boards]:
 
 @cache
 def _rules() -> str:
-    scripts = sorted(Path(__file__).with_name("building").glob("*.sql"))
-    return digest([script.read_text(encoding="utf-8") for script in scripts])
+    """Changes with the code that decides what a piece or a board holds."""
+    sources = sorted(Path(__file__).with_name("building").glob("*.*"))
+    return digest([path.read_bytes() for path in (*sources, Path(fields.__file__))])
 
 
 def _is_removed(wanted: Wanted) -> bool:
@@ -100,17 +106,13 @@ def _built(wanted: Wanted) -> Boards:
         if (rows := stored.records_in(wanted.snapshot)) >= LARGE:
             log.info("ranking anew from %s", counted(rows, "record"))
         (home / _PIECES).mkdir(exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=home, prefix="draft-"))
-        draft.chmod(home.stat().st_mode)
         earlier = next((one for one in folder.parent.glob("*") if _has_answers(one, wanted)), None)
-        try:
-            kept = folder.parent / _PIECES
-            build(wanted.snapshot, wanted.geocoder, draft, kept, home / _PIECES, earlier)
+        with draft_of(home / folder.name) as draft:
+            draft.mkdir()
+            kept, new = folder.parent / _PIECES, home / _PIECES
+            build(wanted.snapshot, wanted.geocoder, wanted.bots, draft, kept, new, earlier)
             boards = Boards(draft)
-            _remove(one for one in home.iterdir() if one.name not in (_PIECES, draft.name))
-            draft.rename(home / folder.name)
-        finally:
-            _remove([draft])
+            _remove(one for one in home.iterdir() if one.name not in (_PIECES, draft.parent.name))
     return boards
 
 
@@ -130,8 +132,7 @@ def _workplace(wanted: Wanted) -> Iterator[Path]:
             _remove(one for one in home.parent.iterdir() if one != home and one.is_dir())
             home.mkdir(exist_ok=True)
         except OSError:
-            scratch = tempfile.TemporaryDirectory(prefix="ghtide-", ignore_cleanup_errors=True)
-            home = Path(stack.enter_context(scratch))
+            home = stack.enter_context(scratch_folder())
         yield home
 
 

@@ -24,6 +24,7 @@ class Account(NamedTuple):
     id: int
     """GitHub's. It is negative, and made from the login, if nothing in the lake tells that."""
     is_organisation: bool
+    is_bot: bool
     location: str | None
     """As they wrote it."""
     place: Place | None
@@ -49,10 +50,14 @@ class Directory:
         number = self._number_of_login(login.lower())
         return None if number is None else self.accounts(pa.array([number]))[0]
 
+    def account_with_id(self, id: int) -> Account | None:
+        number = pc.index(self._accounts["id"], id).as_py()
+        return None if number < 0 else self.accounts(pa.array([number]))[0]
+
     def accounts(self, numbers: pa.Array) -> list[Account]:
         rows, locations, places = self._joined(numbers)
         found = iter(self._places_at(places.drop_null()))
-        columns = [numbers, *(rows[name] for name in ("login", "id", "is_organisation"))]
+        columns = [numbers, *(rows[name] for name in ("login", "id", "is_organisation", "is_bot"))]
         return list(
             map(
                 Account,

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ghtide.errors import TransientError
+from ghtide.events.bots import Bots
 from ghtide.query.latest import Latest
 from ghtide.rankings.boards import Boards
 from ghtide.rankings.cache import LARGE, Wanted, current_boards, opened
@@ -39,8 +40,8 @@ class Shown(NamedTuple):
 class LiveBoards:
     """Threads may share one."""
 
-    def __init__(self, lake: Latest, places: str | Path | None) -> None:
-        self._lake, self._places = lake, places
+    def __init__(self, lake: Latest, places: str | Path | None, bots: Bots) -> None:
+        self._lake, self._places, self._bots = lake, places, bots
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "rankings")
         self._geocoder: tuple[int | None, Geocoder] | None = None
@@ -87,7 +88,7 @@ class LiveBoards:
             changed_at = os.stat(self._places).st_mtime_ns if self._places else None
         if self._geocoder is None or self._geocoder[0] != changed_at:
             self._geocoder = changed_at, Geocoder(self._places)
-        wanted = Wanted(self._lake.snapshot(), self._geocoder[1])
+        wanted = Wanted(self._lake.snapshot(), self._geocoder[1], self._bots)
         if self._wanted is None or self._wanted[0] != wanted:
             self._wanted = wanted, wanted.folder
         return self._wanted
@@ -95,7 +96,7 @@ class LiveBoards:
     def _build(self, geocoder: Geocoder) -> None:
         began = time.monotonic()
         try:
-            built, boards = current_boards(self._lake, geocoder)
+            built, boards = current_boards(self._lake, geocoder, self._bots)
         except Exception as error:
             log.error("the rankings could not be built: %s", error)
             self._rest_until = time.monotonic() + _REST_AFTER_FAILURE

@@ -33,11 +33,11 @@ _OF_USER = pa.schema(
 
 
 def open_boards(settings: Settings) -> tuple[Boards, Geocoder]:
-    """Built anew if the lake or the file of places has changed."""
+    """Built anew if the lake, the file of places or the lists of bots have changed."""
     lake, geocoder = Latest(settings.store), Geocoder(settings.places)
     if not lake.snapshot().all_files:
         Lake.open(settings.store)  # says so if there is none
-    return current_boards(lake, geocoder)[1], geocoder
+    return current_boards(lake, geocoder, settings.bot_rule())[1], geocoder
 
 
 def rank(
@@ -72,7 +72,8 @@ def rank_user(login: str, settings: Settings, *, board: Kind | None = None) -> p
     standings = [one for one in everywhere if one.kind == kind]
     ages = ages_of(standings)
     where = account.place.label if account.place else "no known place"
-    parts = [f"{account.login} ({where}) among {kind}", describe_ages(ages) if ages else "unranked"]
+    unranked = "unranked, as a bot (see --not-bot)" if account.is_bot else "unranked"
+    parts = [f"{account.login} ({where}) among {kind}", describe_ages(ages) if ages else unranked]
     parts += [f"see also --board {other}" for other in {one.kind for one in everywhere} - {kind}]
     rows = pa.Table.from_pylist(list(map(_row, standings)), _OF_USER)
     return _described(rows, boards, "; ".join(parts), len(standings), ages)

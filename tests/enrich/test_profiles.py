@@ -7,6 +7,7 @@ import ghtide
 from ghtide.events.times import iso
 from ghtide.pipeline.enrich.jobs import enrich_profiles
 from tests.enrich.steps import settings, until_done
+from tests.rankings.lakes import account, board, ingested, later, pull, repo_object, timeline
 from tests.support.cli import column, files_holding, rows, run
 from tests.support.events import event, write_hour
 
@@ -115,3 +116,91 @@ def test_a_login_that_nobody_has_is_named(github, caplog):
     github.world.user("ann")
     assert enrich_profiles(settings(), ["ann", "anm"]).gone == ["anm"]
     assert caplog.messages.count("GitHub has no account called anm") == 1
+
+
+def seen_in_a_pull_request(repo, stars, author=None, **how):
+    """An event of 2016 by a stranger, whose payload tells the repository's stars and owner."""
+    stranger = account("stranger", 1)
+    base = repo_object(repo.id, repo.owner.brief, repo.name, stars)
+    return pull("2016-01-01", author or stranger, base, 1, by=stranger, **how)
+
+
+def test_a_refresh_drops_and_follows_repositories_that_only_events_told_of(github):
+    world = github.world
+    stars = {"kept": 50, "deleted": 1000, "given": 800, "renamed": 90, "hidden": 1, "remade": 300}
+    for name, count in stars.items():
+        world.repo(f"ann/{name}", language="Go", stars=count)
+    ingested(
+        *(seen_in_a_pull_request(repo, repo.stars) for repo in world.repos.values()),
+        timeline("2012-07-01", "stranger", "ann/renamed", 70),  # these have no id
+        timeline("2012-07-01", "stranger", "ann/long-gone", 7),
+    )
+    assert board() == [("ann", 2248)]
+    del world.repos["ann/deleted"]
+    world.repo("ann/hidden").private = True
+    world.rename("ann/given", "bob/given")
+    world.rename("ann/renamed", "ann/new-name")
+    world.rename("ann/remade", "cy/remade")
+    world.repo("ann/remade", language="Go", stars=2)
+    enrich_profiles(settings(), "ann")
+    assert board() == [("bob", 800), ("cy", 300), ("ann", 142)]
+
+
+def test_old_events_that_are_read_after_a_refresh_bring_nothing_back(github):
+    github.world.repo("ann/kept", language="Go", stars=50)
+    enrich_profiles(settings(), "ann")
+    ingested(timeline("2013-01-01", "bob", "ann/deleted", 1891, id=7))
+    assert board() == [("ann", 50)]
+    ingested(timeline("2099-01-01", "bob", "ann/newer", 3, id=8))
+    assert board() == [("ann", 53)]
+
+
+@pytest.mark.parametrize("named", [[], ["ann"]], ids=["the lake", "named"])
+@pytest.mark.parametrize("is_reused", [False, True], ids=["free", "reused"])
+@pytest.mark.parametrize("known_as", ["actor", "owner in a payload", "owner without an id"])
+def test_a_renamed_developer_stays_on_the_boards(github, known_as, is_reused, named):
+    world = github.world
+    ann = world.user("ann", location="Oslo")
+    app = world.repo("ann/app", language="Go", stars=50)
+    events = [timeline("2013-01-01", "stranger", "ann/app", 40, id=app.id)]
+    if known_as == "actor":
+        events.append(later("2016-01-01", "WatchEvent", ann.brief, 9, "else/where"))
+    elif known_as == "owner in a payload":
+        events.append(seen_in_a_pull_request(app, 45))
+    ingested(*events)
+    world.rename_user("ann", "lovelace")
+    if is_reused:
+        world.user("ann", location="Bern", created_at="2020-01-01T00:00:00Z")
+        world.repo("ann/app", language="Go", stars=1)
+    enrich_profiles(settings(), named)
+    newcomer = [("ann", 1, "Bern")] if is_reused else []
+    assert board(columns=("login", "stars", "city")) == [("lovelace", 50, "Oslo"), *newcomer]
+
+
+def test_a_renamed_author_of_a_pull_request_stays_a_contributor(github):
+    world = github.world
+    app, ann = world.repo("acme/app"), world.user("ann")
+    ingested(seen_in_a_pull_request(app, 10, author=ann.brief, merged=True))
+    world.rename_user("ann", "lovelace")
+    enrich_profiles(settings(), "ann")
+    assert board(board="contributors") == [("lovelace", 10)]
+
+
+def test_whoever_takes_a_login_inherits_nothing(github):
+    commits = {"shas": [["abc", "a@example.com", "Fix", "Ann", True]]}
+    push = timeline("2013-01-01", "ann", "acme/app", 10, id=7) | {"type": "PushEvent"}
+    ingested(push | {"payload": commits}, timeline("2013-01-01", "bob", "ann/app", 900, id=8))
+    assert (board(board="contributors"), board()) == ([("ann", 10)], [("ann", 900), ("acme", 10)])
+    github.world.user("ann", created_at="2020-01-01T00:00:00Z")
+    enrich_profiles(settings(), "ann")
+    assert (board(board="contributors"), board()) == ([], [("acme", 10)])
+
+
+def test_bots_and_the_people_of_private_events_are_not_fetched(github):
+    logins = ["abbot", "Copilot", "release-bot", "ours", "joe-bot", "insider"]
+    events = [acting(id, github.world.user(login)) for id, login in enumerate(logins)]
+    events[-1] |= {"public": False, "repo": {"id": 5, "name": "secretive/app"}}
+    github.world.user("acme"), github.world.user("secretive")
+    ingested(*events, private_repos=True)
+    enrich_profiles(settings(bots=["ours"], not_bots=["joe-bot"]))
+    assert [row[0] for row in people()] == ["abbot", "acme", "joe-bot"]

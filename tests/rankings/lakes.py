@@ -25,10 +25,10 @@ def repo(name, stars, language="Go", **fields):
     return {"full_name": name, "stars": stars, "language": language, **fields}
 
 
-def ingested(*events):
+def ingested(*events, **settings):
     path = Path(f"events-{next(_NUMBERS)}.json")
     path.write_bytes(lines(events))
-    run(path)
+    run(path, **settings)
 
 
 def board(language="Go", columns=("login", "stars"), settings=SETTINGS, **options):

@@ -153,7 +153,7 @@ def test_a_large_lake_is_ranked_in_the_background_but_forgets_at_once(monkeypatc
     monkeypatch.setattr(live, "LARGE", 0)
     monkeypatch.setattr(live, "_REST", 10_000)
     imported(repo("ada/app", 1))
-    boards = LiveBoards(Latest("ghtide-data"), None)
+    boards = LiveBoards(Latest("ghtide-data"), None, SETTINGS.bot_rule())
     first = boards.get()
     imported(repo("bob/app", 1))
     assert boards.get() == first._replace(is_behind=True)
@@ -171,7 +171,7 @@ def test_a_request_does_not_wait_for_ever_for_the_first_build(monkeypatch):
     imported(repo("ada/app", 1))
     build, allowed = building.build, threading.Event()
     monkeypatch.setattr(building, "build", lambda *given: allowed.wait(60) and build(*given))
-    boards = LiveBoards(Latest("ghtide-data"), None)
+    boards = LiveBoards(Latest("ghtide-data"), None, SETTINGS.bot_rule())
     with monkeypatch.context() as hurried:
         hurried.setattr(live, "_PATIENCE_SECONDS", 0.05)
         with pytest.raises(ghtide.TransientError, match="being built"):

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections import defaultdict
 from datetime import date, timedelta
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -22,7 +23,7 @@ from tests.rankings.lakes import (
     repo_object,
     timeline,
 )
-from tests.support.cli import rows, run
+from tests.support.cli import cli, files_holding, rows, run
 
 ADA, BOB, ACME = account("ada", 1), account("bob", 2), account("acme", 3, "Organization")
 
@@ -202,6 +203,54 @@ def test_contributors_share_stars_by_merged_pull_requests_and_commits():
     )
     assert board(board="contributors") == [("lovelace", 600), ("bob", 200), ("cy", 200)]
     assert board() == []
+
+
+def test_bots_are_on_no_board_and_take_no_share():
+    app = repo_object(7, ACME, "app", 120)
+    authors = [ADA, account("abbot", 4), account("Copilot", 5, "Bot"), account("Typed", 6, "Bot")]
+    authors += [account(login, id) for id, login in enumerate(["web-flow", "ghost", "listed"], 10)]
+    ingested(*(pull("2016-01-01", who, app, n, True, by=BOB) for n, who in enumerate(authors, 1)))
+    imported({"login": "listed", "type": "Bot"})
+    imported(repo("listed/a", 9), repo("ghost/a", 9), repo("k8s-ci-robot/a", 9), repo("ada/a", 1))
+    imported(repo("chat-bot/a", 3, org="yes"))
+    assert (board(board="contributors"), board()) == ([("abbot", 60), ("ada", 60)], [("ada", 1)])
+    assert board(board="organisations") == [("acme", 120), ("chat-bot", 3)]
+
+    own = ghtide.Settings(bots=["ADA"], not_bots=["typed", "listed"])
+    shares = [("abbot", 40), ("listed", 40), ("Typed", 40)]
+    assert (board(board="contributors", settings=own), board(settings=own)) == (
+        shares,
+        [("listed", 9)],
+    )
+    assert board() == [("ada", 1)]
+    assert "as a bot" in cli("rank", "--user", "ada", "--bot", "ada").err
+
+
+def test_private_events_and_their_commits_count_for_nothing():
+    app, secret = repo_object(7, ACME, "app", 10), repo_object(8, account("cy", 4), "secret", 99)
+    private = [
+        push("2016-01-02", account("insider", 5), "two"),
+        pull("2016-01-03", BOB, app | {"stargazers_count": 500}, 2, merged=True),
+        pull("2016-01-03", BOB, secret, merged=True),
+        timeline("2013-01-01", "dee", "dee/secret", 50, "Oslo"),
+    ]
+    ingested(
+        pull("2016-01-01", ADA, app, merged=True),
+        *(event | {"public": False} for event in private),
+        private_repos=True,
+    )
+    assert rows("SELECT count(*) FROM events WHERE NOT public") == [(4,)]
+    assert (board(board="contributors"), board()) == ([("ada", 10)], [])
+    for name in ("secret", "insider", "dee", "Oslo"):
+        assert files_holding(name, Path("ghtide-data/_derived")) == []
+
+
+def test_a_login_that_is_gone_does_not_take_its_renamed_account_along():
+    imported({"login": "ada", "id": 1}, as_of="2020")
+    imported(repo("ada/app", 5), as_of="2020")
+    imported({"login": "lovelace", "id": 1}, as_of="2021")
+    imported({"login": "ada", "gone": True}, as_of="2022")
+    assert board() == [("lovelace", 5)]
 
 
 def test_work_is_matched_by_name_where_there_is_no_id():

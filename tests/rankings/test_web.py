@@ -131,13 +131,28 @@ def test_refreshing_ranks_what_github_has_now(require, monkeypatch):
         github.world.repo("eve/new", language="Zig", stars=8)
         github.world.repo("eve/secret", language="Nim", private=True)
         imported({"id": eve.id, "login": "eve", "location": "Earth"}, as_of="2020")
+        imported({"id": github.world.user("fay").id, "login": "fay"}, as_of="2020")
         imported(repo("eve/deleted", 5, "Cobol", id=987_654), as_of="2020")
         with serving(github_api_url=github.environment["GITHUB_API_URL"]) as client:
             shown = client.post("/rankings/users/eve/refresh", follow_redirects=True).text
             expected = ["Fetched from GitHub", "Oslo", "Zig"]
             assert [word for word in [*expected, "Nim", "Cobol"] if word in shown] == expected
+            github.world.rename_user("fay", "faith")
+            answer = client.post("/rankings/users/fay/refresh")
+            assert answer.headers["location"] == "/rankings/users/faith?refreshed=fetched"
             monkeypatch.setenv("GITHUB_TOKEN", "revoked")
             assert client.post("/rankings/users/ada/refresh").status_code == 502
+
+
+def test_the_server_and_the_site_follow_the_lists_of_bots():
+    townsfolk()
+    write_site("site", SETTINGS)
+    assert files_holding("eve", Path("site/boards"))
+    with serving(bots=["eve"]) as client:
+        assert logins(client, "language=go")[0] == "ada"
+        assert "counts as a bot" in client.get("/rankings/users/eve").text
+    write_site("site", ghtide.Settings(bots=["eve"]))
+    assert not Path("site/users/eve").exists()
 
 
 def test_a_visit_in_a_browser(client, page):

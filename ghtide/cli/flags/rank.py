@@ -1,11 +1,11 @@
 """The commands of the rankings."""
 
-from ghtide.cli.parser import AddCommand
+from ghtide.cli.parser import BOTS, AddCommand
 
 
 def add_commands(command: AddCommand) -> None:
     rank = command(
-        "rank", "rank.rank", "rank developers by language and place", ["store", "places"]
+        "rank", "rank.rank", "rank developers by language and place", ["store", "places", *BOTS]
     )
     what = rank.add_mutually_exclusive_group()
     what.add_argument("--user", metavar="LOGIN", help="show one account's ranks in each language")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
 from ghtide.events.times import now
 from ghtide.query.database import Database, create_views, empty_database, plain_errors
@@ -27,12 +28,15 @@ SET preserve_insertion_order = false;
 _SCANNED_ROWS = 1 << 17
 
 _LANGUAGES = "SELECT DISTINCT number, name FROM spellings WHERE number >= 0 ORDER BY number"
-_ACCOUNTS = "FROM present_accounts ORDER BY lower(login)"
+_ACCOUNTS = """
+SELECT * EXCLUDE (typed_bot), NOT is_organisation AND is_bot(login, typed_bot) AS is_bot
+FROM present_accounts ORDER BY lower(login)
+"""
 # The score's second term is below 1, so its order is that of stars and then of repositories.
 _ENTRIES = f"""
 SELECT language * {len(stored.KINDS)} + if(is_shared, 2, is_organisation::INTEGER) AS board,
        stars, repositories, number AS account, oldest, newest
-FROM holdings JOIN accounts USING (key) WHERE NOT (is_shared AND is_organisation)
+FROM holdings JOIN accounts USING (key) WHERE NOT is_bot AND NOT (is_shared AND is_organisation)
 ORDER BY board, stars DESC, repositories DESC, account
 """
 _INDEX = f"""
@@ -44,6 +48,7 @@ FROM grouped WHERE "group" IS NOT NULL ORDER BY key
 def build(
     snapshot: Snapshot,
     geocoder: Geocoder,
+    bots: Bots,
     folder: Path,
     kept_pieces: Path,
     new_pieces: Path,
@@ -53,6 +58,7 @@ def build(
     with empty_database() as db, plain_errors():
         db.execute(_SETTINGS)
         define_forgotten(db, snapshot)
+        db.execute(f"CREATE MACRO is_bot(login, typed) AS {bots.condition('login', 'typed')}")
         run_script(db, "names.sql")
         show_pieces(db, snapshot, kept_pieces, new_pieces)
         create_views(db, snapshot)
@@ -73,10 +79,11 @@ def _write(
 ) -> list[int]:
     """Gives where each board starts. Python geocodes on one core while DuckDB ranks."""
     accounts = db.sql(_ACCOUNTS).to_arrow_table()
-    db.register("accounts", _numbered(accounts.select(["key", "is_organisation"]), "number"))
+    kinds = accounts.select(["key", "is_organisation", "is_bot"])
+    db.register("accounts", _numbered(kinds, "number"))
     with ThreadPoolExecutor(1) as thread:
         areas = thread.submit(_write_directory, folder, accounts, geocoder, earlier)
-        del accounts
+        del accounts, kinds
         entries = db.sql(_ENTRIES).to_arrow_table()
         db.execute("DROP TABLE holdings; DROP VIEW accounts")
         written = thread.submit(

@@ -8,8 +8,11 @@ SELECT repo_id AS id, split_part(repo, '/', 2) AS name, actor_id AS owner_id,
 FROM query_table(facts);
 
 CREATE MACRO users_in(facts) AS TABLE
-SELECT actor_id AS id, actor AS login, location, is_organisation, gone, seen_at, turn
+SELECT actor_id AS id, actor AS login, location, is_organisation, actor_is_bot AS typed_bot,
+       gone, seen_at, turn
 FROM query_table(facts);
+
+CREATE VIEW merged_pulls AS FROM issues_files WHERE merged_at IS NOT NULL AND public IS NOT false;
 
 CREATE VIEW repo_sightings AS
 FROM repos_in(standing_repos)
@@ -23,12 +26,12 @@ CREATE VIEW user_sightings AS
 SELECT *, key_or_id(login, id) AS key, seconds(seen_at) AS seen FROM (
     FROM users_in(standing_users)
     UNION ALL BY NAME
-    SELECT id, login, location, is_organisation, seen_at,
+    SELECT id, login, location, is_organisation, typed_bot, seen_at,
            coalesce(is_organisation, false)::BIGINT + (location <> '' IS true)::BIGINT AS turn
     FROM pieces WHERE kind = 'user'
     UNION ALL BY NAME
-    SELECT actor_id AS id, actor AS login, seen_at, 0 AS turn
-    FROM issues_files WHERE merged_at IS NOT NULL AND actor IS NOT NULL
+    SELECT actor_id AS id, actor AS login, actor_is_bot AS typed_bot, seen_at, 0 AS turn
+    FROM merged_pulls WHERE actor IS NOT NULL
 );
 
 -- Files spell a language in any letter case. Number -1 says that a repository has none.
@@ -80,14 +83,32 @@ FROM (
 ) SEMI JOIN repeated_users USING (key);
 CREATE TABLE login_holders AS FROM holders(user_histories);
 
+-- `enrich profiles` tells when an account was created, and lists all its repositories.
+CREATE VIEW fetched_profiles AS
+FROM users_files WHERE source LIKE 'http%' AND (location IS NOT NULL OR gone);
+
+-- Until the first holder that we know was created, the login was someone else's.
+CREATE TABLE first_holders AS
+SELECT key, id, min(seconds(created_at)) AS created
+FROM login_holders JOIN fetched_profiles ON id = actor_id
+WHERE since = 0 AND gone IS NOT true GROUP BY ALL;
+UPDATE login_holders AS holder SET since = created FROM first_holders AS first
+WHERE holder.key = first.key AND since = 0;
+INSERT INTO login_holders SELECT key, stand_in_id(key), 0, created FROM first_holders;
+
 CREATE TABLE settled_users AS
 WITH newest AS (
-    SELECT "of" AS id, gone,
+    SELECT "of" AS id,
+           -- That a login is gone says nothing of an account that has moved on to another.
+           gone AND (one.id IS NOT NULL OR key = coalesce(
+               last(if(one.id IS NULL, NULL, key) IGNORE NULLS) OVER so_far, key
+           )) AS gone,
            -- Only a sighting with the id shows that the account still has that login.
            coalesce(last(if(one.id IS NULL, NULL, login) IGNORE NULLS) OVER so_far, login) AS login,
            last(if(one.id IS NULL, NULL, seen) IGNORE NULLS) OVER so_far AS claimed,
            last(location IGNORE NULLS) OVER so_far AS location,
-           last(is_organisation IGNORE NULLS) OVER so_far AS is_organisation
+           last(is_organisation IGNORE NULLS) OVER so_far AS is_organisation,
+           bool_or(typed_bot) OVER so_far AS typed_bot
     FROM identified(user_histories, login_holders) AS one
     WINDOW so_far AS (PARTITION BY "of" ORDER BY seen, turn, key ROWS UNBOUNDED PRECEDING)
     QUALIFY lead("of") OVER so_far IS NULL
@@ -98,17 +119,17 @@ QUALIFY row_number() OVER (PARTITION BY key ORDER BY claimed DESC, id DESC) = 1;
 
 DROP TABLE user_histories;
 
--- For a login that an account has given up, the key of its present one, or 0 if it has none.
+-- For a login that an account has given up, the key of its present one, or else of its id.
 -- An account may have held it twice, and `holder_id` is in only one of those rows.
 CREATE TABLE former_logins AS
-SELECT holder.key AS former_key, since, until, coalesce(account.key, 0) AS present_key,
+SELECT holder.key AS former_key, since, until, coalesce(account.key, hash(id)) AS present_key,
        if(row_number() OVER (PARTITION BY former_key, id) = 1, id, NULL) AS holder_id
 FROM login_holders AS holder LEFT JOIN settled_users AS account USING (id)
 WHERE present_key <> former_key;
 
 CREATE VIEW present_accounts AS
 SELECT login, coalesce(id, stand_in_id(key)) AS id, key, nullif(location, '') AS location,
-       is_organisation IS true AS is_organisation
+       is_organisation IS true AS is_organisation, typed_bot
 FROM (
     FROM all_users ANTI JOIN repeated_users USING (key) WHERE gone IS NOT true
     UNION ALL BY NAME
@@ -116,7 +137,7 @@ FROM (
 ) AS account
 ANTI JOIN erased AS by_key ON account.key = by_key.key
 ANTI JOIN erased AS by_id ON account.id = by_id.id
-WHERE login IS NOT NULL;
+WHERE login IS NOT NULL AND NOT is_ghost(login);
 
 -- Some imports give an owner's id and no login.
 INSERT INTO former_logins

@@ -10,7 +10,7 @@ from ghtide.stores.lake.schema import FactKind
 from ghtide.stores.lake.snapshot import Snapshot
 
 _SUBJECTS: dict[FactKind, str] = {
-    "users": "hash(actor_id, actor, gone, is_organisation, location IS NULL)",
+    "users": "hash(actor_id, actor, gone, is_organisation, actor_is_bot, location IS NULL)",
     "repos": "hash(repo_id, repo, actor_id, actor, gone, is_organisation, "
     "language IS NULL, stars IS NULL, is_fork IS NULL)",
 }

@@ -35,12 +35,26 @@ WITH newest AS (
 -- A repository whose name a newer one has taken would be counted twice.
 FROM newest QUALIFY (claimed < max(claimed) OVER (PARTITION BY key)) IS NOT true;
 
+-- When all of an owner's repositories were last listed. What was seen only before is no longer
+-- theirs, whichever source told of it. A batch's repositories may be stamped before its users.
+CREATE TABLE listings AS
+WITH batches AS (
+    SELECT batch, min(seen_at) AS began FROM repos_files WHERE source LIKE 'http%' GROUP BY batch
+)
+SELECT coalesce(present_key, key_of(actor)) AS lister,
+       max(seconds(least(seen_at, began))) AS listed
+FROM fetched_profiles LEFT JOIN batches USING (batch)
+LEFT JOIN former_logins ON key_of(actor) = former_key AND actor_id = holder_id
+GROUP BY lister;
+
 CREATE MACRO counted(repos) AS TABLE
 SELECT id, key, owner, language, coalesce(stars, 0) AS stars, seen FROM query_table(repos)
+ANTI JOIN listings ON owner = lister AND claimed < listed
 WHERE language >= 0 AND is_fork IS NOT true AND gone IS NOT true;
 
 -- A step at a time, since DuckDB shares out its memory badly between several large joins.
-CREATE VIEW seen_once AS FROM owned_rows ANTI JOIN repeated_repos USING (key);
+CREATE VIEW seen_once AS
+SELECT *, seen AS claimed FROM owned_rows ANTI JOIN repeated_repos USING (key);
 CREATE TABLE counted_repos AS FROM counted(seen_once);
 INSERT INTO counted_repos FROM counted(settled_repos);
 DROP TABLE repo_rows;
@@ -54,35 +68,42 @@ WITH told AS (
     FROM pieces WHERE kind = 'work'
     UNION ALL
     SELECT repo_id, repo, hash(number::VARCHAR), actor, true, seconds(seen_at)
-    FROM issues_files WHERE merged_at IS NOT NULL
+    FROM merged_pulls
 )
-SELECT repo_id, item, landed, seen, is_bot(login) AS by_bot,
+SELECT repo_id, item, landed, seen, if(is_ghost(login), NULL, login) AS author_login,
        coalesce(owner.present_key, key_of(owner_of(repo))) AS owner_key,
        hash(owner_key, key_of(split_part(repo, '/', 2))) AS repo_key,
-       coalesce(author.present_key, key_of(login)) AS author
+       coalesce(author.present_key, key_of(author_login)) AS author
 FROM told
 LEFT JOIN former_logins AS author
     ON key_of(login) = author.former_key AND seen >= author.since AND seen < author.until
 LEFT JOIN former_logins AS owner
     ON key_of(owner_of(repo)) = owner.former_key AND seen >= owner.since AND seen < owner.until;
 
+-- An author who is still there is judged by their present login.
+CREATE TABLE authors AS
+SELECT author, is_bot(coalesce(login, author_login), typed_bot) AS by_bot
+FROM present_accounts RIGHT JOIN (
+    SELECT author, min(author_login) AS author_login FROM work GROUP BY author
+) ON key = author;
+
 -- An item counts once, for whoever was first seen with it.
 CREATE TABLE shares AS
 WITH on_repos AS (
-    SELECT repo.*, item, author, by_bot, landed, work.seen AS done
+    SELECT repo.*, item, author, landed, work.seen AS done
     FROM counted_repos AS repo JOIN work ON repo.id = repo_id
     UNION ALL
-    SELECT repo.*, item, author, by_bot, landed, work.seen
+    SELECT repo.*, item, author, landed, work.seen
     FROM counted_repos AS repo JOIN work ON key = repo_key AND (repo.id IS NULL OR repo_id IS NULL)
 ), items AS (
     SELECT key, id, language, stars, seen, arg_min(author, (done, author)) AS author
-    FROM on_repos GROUP BY key, id, language, stars, seen, item
-    HAVING bool_or(landed) AND NOT arg_min(by_bot, (done, on_repos.author))
+    FROM on_repos GROUP BY key, id, language, stars, seen, item HAVING bool_or(landed)
 )
 -- In millionths of a star, since sums of whole numbers do not depend on their order.
 SELECT author, language, seen,
        stars::HUGEINT * 1000000 * count(*) // sum(count(*)) OVER (PARTITION BY key, id) AS share
-FROM items GROUP BY key, id, language, stars, seen, author;
+FROM items JOIN authors USING (author) WHERE NOT by_bot
+GROUP BY key, id, language, stars, seen, author;
 
 CREATE TABLE holdings AS
 SELECT owner AS key, language, false AS is_shared, sum(stars)::BIGINT AS stars,

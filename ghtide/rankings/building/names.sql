@@ -16,9 +16,8 @@ CREATE MACRO is_erased(a_login, an_id, a_repo) AS coalesce(
     key_of(a_login) IN (SELECT key FROM erased) OR an_id IN (SELECT id FROM erased)
     OR key_of(owner_of(a_repo)) IN (SELECT key FROM erased), false);
 
-CREATE MACRO is_bot(login) AS regexp_matches(lower(login),
-    '\[bot\]$|[-_](ro)?bot$|^(ro)?bot[-_]'
-    || '|^(bors|copilot|dependabot|ghost|github-actions|greenkeeper|renovate|web-flow)$');
+-- GitHub shows every deleted account as `ghost`. That is neither a person nor a bot, but unknown.
+CREATE MACRO is_ghost(login) AS key_of(login) = key_of('ghost');
 
 -- Most users and repositories are seen once, and need no sorting out. These are the others' keys.
 -- Sorting finds them in half the time of grouping.
@@ -35,7 +34,11 @@ CREATE MACRO holders(sightings) AS TABLE
 SELECT key, id, if(row_number() OVER in_turn = 1, 0, seen) AS since,
        lead(seen, 1, never()) OVER in_turn AS until
 FROM (
-    SELECT key, id, seen FROM query_table(sightings) WHERE id IS NOT NULL AND key <> hash(id)
+    FROM (
+        SELECT key, id, seen FROM query_table(sightings) WHERE id IS NOT NULL AND key <> hash(id)
+        -- The news that an earlier holder is gone does not give it the name back.
+        QUALIFY gone IS NOT true OR seen = min(seen) OVER (PARTITION BY key)
+    )
     QUALIFY id IS DISTINCT FROM lag(id) OVER (PARTITION BY key ORDER BY seen, id)
 )
 WINDOW in_turn AS (PARTITION BY key ORDER BY seen, id);

@@ -15,7 +15,8 @@ import duckdb
 import msgspec
 from duckdb import DuckDBPyRelation
 
-from ghtide.query.database import Database, create_views
+from ghtide.query.database import Database, create_views, scan
+from ghtide.query.fields import register_fields
 from ghtide.rankings.building.scripts import run_script
 from ghtide.stores.lake.disk import sync
 from ghtide.stores.lake.files import DataFile
@@ -25,6 +26,8 @@ _MOST_ROWS = 1_000_000
 _PREFIX = f"{duckdb.__version__}-"
 """Pieces hold DuckDB's hashes, which another version of it may work out otherwise."""
 _IS_ERASED = "kind <> 'erased' AND is_erased(login, id, repo)"
+_PULL_FIELDS = ("number", "author", "author_id", "author_is_bot", "merged")
+_ABOUT_PULLS = "type LIKE 'PullRequest%' AND public IS NOT false"
 
 
 def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> None:
@@ -35,9 +38,11 @@ def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> N
     groups = list(_groups([file for path, file in files.items() if path not in covered]))
     for group in groups or ([] if pieces else [[]]):  # an empty one still has the columns
         create_views(db, Snapshot(snapshot.root, group))
+        _show_private_pushes(db, snapshot, group)
+        register_fields(db, "pull_fields", _PULL_FIELDS, _ABOUT_PULLS)
         run_script(db, "sightings.sql")
         pieces |= _write(db.table("piece"), [file.path for file in group], folder)
-        db.execute("DROP TABLE parsed; DROP TABLE seen")
+        db.execute("DROP TABLE parsed; DROP TABLE pulls; DROP TABLE seen")
 
     _read(db, pieces).create_view("pieces")
     db.execute("INSERT INTO erased SELECT DISTINCT item, id FROM pieces WHERE kind = 'erased'")
@@ -51,6 +56,16 @@ def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> N
     for path in list(folder.iterdir()):
         if path.with_suffix(".parquet") not in pieces:
             path.unlink(missing_ok=True)
+
+
+def _show_private_pushes(db: Database, snapshot: Snapshot, group: list[DataFile]) -> None:
+    """Commits lie in the month of their push, though not always in the same group."""
+    months = {file.month for file in group if file.kind != "events"}
+    events = [file for file in snapshot.files("events") if file.month in months]
+    rows = scan(snapshot.root, "events", events)
+    db.execute(
+        f"CREATE OR REPLACE VIEW private_pushes AS SELECT key FROM ({rows}) WHERE NOT public"
+    )
 
 
 def _read(db: Database, pieces: Iterable[Path]) -> DuckDBPyRelation:

@@ -1,5 +1,6 @@
 -- What some of the lake's events and commits show of users, repositories and work on them.
 -- A value is NULL where the event does not tell it, and '' where it tells that there is none.
+-- It needs `pull_fields` and `private_pushes`, which pieces.py makes.
 
 CREATE OR REPLACE MACRO account_shape() AS '{"id": "BIGINT", "login": "VARCHAR", "type": "VARCHAR"}';
 CREATE OR REPLACE MACRO repo_shape(owner) AS '{
@@ -8,7 +9,7 @@ CREATE OR REPLACE MACRO repo_shape(owner) AS '{
 }';
 
 CREATE OR REPLACE TABLE parsed AS
-SELECT created_at AS seen_at, type, action, repo_id, repo, actor_id, actor, org_id, org,
+SELECT created_at AS seen_at, type, repo_id, repo, actor_id, actor, org_id, org,
        from_json(other, '{
            "repository": ' || repo_shape('"VARCHAR"') || ',
            "actor_attributes": {"login": "VARCHAR", "type": "VARCHAR", "location": "VARCHAR"}
@@ -19,13 +20,15 @@ SELECT created_at AS seen_at, type, action, repo_id, repo, actor_id, actor, org_
            "head": "VARCHAR",
            "forkee": ' || repo_shape(account_shape()) || ',
            "pull_request": {
-               "number": "BIGINT", "merged": "BOOLEAN", "merged_at": "VARCHAR",
-               "user": ' || account_shape() || ',
                "base": {"repo": ' || repo_shape(account_shape()) || '},
                "head": {"repo": ' || repo_shape(account_shape()) || '}
            }
        }') END AS payload
-FROM events;
+FROM events WHERE public IS NOT false;
+
+CREATE OR REPLACE TABLE pulls AS
+SELECT created_at AS seen_at, type, repo_id, repo, number, author, author_id, author_is_bot, merged
+FROM pull_fields;
 
 CREATE OR REPLACE VIEW in_payloads AS
 FROM (
@@ -37,19 +40,18 @@ FROM (
 WHERE object.owner.login IS NOT NULL AND object.private IS NOT true;
 
 CREATE OR REPLACE VIEW users_seen AS
-WITH accounts AS (
-    SELECT seen_at, object.owner AS account FROM in_payloads
-    UNION ALL
-    SELECT seen_at, payload.pull_request.user FROM parsed WHERE payload IS NOT NULL
-)
 SELECT seen_at, actor_id AS id, actor AS login,
        other.actor_attributes.type = 'Organization' AS is_organisation,
+       NULL::BOOLEAN AS typed_bot,
        if(other.actor_attributes IS NULL, NULL, coalesce(other.actor_attributes.location, '')) AS location
 FROM parsed
 UNION ALL
-SELECT seen_at, org_id, org, true, NULL FROM parsed
+SELECT seen_at, org_id, org, true, NULL, NULL FROM parsed
 UNION ALL
-SELECT seen_at, account.id, account.login, account.type = 'Organization', NULL FROM accounts;
+SELECT seen_at, object.owner.id, object.owner.login, object.owner.type = 'Organization', NULL, NULL
+FROM in_payloads
+UNION ALL
+SELECT seen_at, author_id, author, NULL, nullif(author_is_bot, false), NULL FROM pulls;
 
 CREATE OR REPLACE VIEW repos_seen AS
 -- Until August 2012 stars were called watchers, and `watchers` has gone on counting them.
@@ -72,14 +74,13 @@ WITH landings AS (
     )
 )
 SELECT created_at AS seen_at, repo_id, repo, sha AS item, actor AS login, true AS landed
-FROM commits ANTI JOIN landings USING (key) WHERE is_distinct IS NOT false
+FROM commits ANTI JOIN landings USING (key) ANTI JOIN private_pushes USING (key)
+WHERE is_distinct IS NOT false
 UNION ALL
 SELECT seen_at, repo_id, repo, payload.head, actor, true FROM parsed WHERE type = 'PushEvent'
 UNION ALL
-SELECT seen_at, repo_id, repo, payload.pull_request.number::VARCHAR,
-       coalesce(payload.pull_request.user.login, if(action = 'opened', actor, NULL)),
-       action = 'merged' OR payload.pull_request.merged OR payload.pull_request.merged_at IS NOT NULL
-FROM parsed WHERE type = 'PullRequestEvent';
+SELECT seen_at, repo_id, repo, number::VARCHAR, author, merged
+FROM pulls WHERE type = 'PullRequestEvent';
 
 CREATE OR REPLACE TABLE seen AS
 WITH told AS (

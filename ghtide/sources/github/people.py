@@ -86,6 +86,16 @@ def login_of(github: GitHub, id: int) -> str | None:
         return None
 
 
+def repository_by_id(github: GitHub, id: int) -> Node | Failed | None:
+    """Finds a repository whose old name no longer leads to it. It is `None` if it is gone."""
+    try:
+        name = github.get(f"/repositories/{id}", repos.Card).full_name
+    except GoneError:
+        return None
+    [(_, node)] = repos.look_up(github, [name])
+    return node
+
+
 def count_in(github: GitHub, place: str, start: datetime, end: datetime) -> int:
     """How many of the accounts that were created from `start` up to `end` name the place."""
     text = f"query {{ search({_search(place, start, end)} first: 1) {{ userCount }} }}"

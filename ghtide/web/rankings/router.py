@@ -17,7 +17,7 @@ from ghtide.web.templating import templates
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     site = app.state.site
-    app.state.boards = LiveBoards(site.lake, site.settings.places)
+    app.state.boards = LiveBoards(site.lake, site.settings.places, site.settings.bot_rule())
     app.state.refreshes = Allowance()
     await run_in_threadpool(_rehearse, app.state.boards)
     yield

@@ -122,7 +122,10 @@ def refresh_profile(request: Request, site: ThisSite, login: str) -> Response:
     login = parse_login(login)
     request.app.state.refreshes.take(login)
     if has_token():
+        before = shown(request).boards.directory.account(login)
         refresh.fetch(login, site.settings)
+        after = before and shown(request).boards.directory.account_with_id(before.id)
+        login = after.login if after else login  # the account may have been renamed
     outcome = "fetched" if has_token() else "from-lake"
     return RedirectResponse(link(_LINKS.user(login), refreshed=outcome), 303)
 
