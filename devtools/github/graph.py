@@ -47,7 +47,9 @@ def _listing(things, node):
 def _actor(brief):
     if not brief or brief["login"] == "ghost":
         return None
-    login = brief["login"].removesuffix("[bot]")
+    # GraphQL names a bot after its app.
+    login = "copilot-swe-agent" if brief["login"] == "Copilot" else brief["login"]
+    login = login.removesuffix("[bot]")
     return {"__typename": brief["type"], "login": login, "databaseId": brief["id"]}
 
 

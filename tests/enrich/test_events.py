@@ -7,7 +7,9 @@ import pytest
 import ghtide
 from devtools.github.activity import Activity
 from devtools.github.rest import Refusal
+from ghtide.action import ledger as action_ledger
 from ghtide.events.times import DAY, now
+from ghtide.feed.pages.folder import Folder
 from ghtide.pipeline.enrich.jobs import enrich, enrich_events, enrich_history
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.notes import read_ledger
@@ -142,6 +144,19 @@ def test_a_bookmark_of_version_0_1_tells_a_gap_and_hides_no_event(github, arrive
     poll()
     assert (len(ids()), bool(gaps())) == (300, is_gap)
     assert poll().requests == 0
+
+
+def test_a_ledger_that_is_carried_over_without_its_events_remembers_what_was_seen(github, repo):
+    """As the Action does between its runs."""
+    folder = Folder(Path("site"))
+    for id in range(3):
+        repo.events.append(star(id, repo))
+        poll()
+    action_ledger.save(folder, Lake.open("ghtide-data").snapshot, None)
+    action_ledger.restore(folder, Path("next"))
+    repo.events.append(star(3, repo))
+    poll(store="next")
+    assert column("SELECT id FROM events", "next") == ["3"]
 
 
 def test_a_fork_that_names_no_repository_belongs_to_the_feeds(github):

@@ -58,10 +58,10 @@ def time_of(text: str | None) -> datetime | None:
 
 
 def who(actor: Node | None) -> tuple[str | None, int | None]:
-    """The login and id of a `...Who`, as REST gives them: each bot but Copilot with a suffix."""
+    """The login and id of a `...Who`, as REST gives them."""
     if actor is None:
         return None, None
-    suffix = BOT_SUFFIX if actor["__typename"] == "Bot" and actor["login"] != "Copilot" else ""
+    suffix = BOT_SUFFIX if actor["__typename"] == "Bot" else ""
     return actor["login"] + suffix, actor.get("databaseId")
 
 
