@@ -34,7 +34,7 @@ def values(column: pa.Array) -> list[Any]:
     found: list[Any] = column.to_pylist()
     if pa.types.is_floating(type):  # JSON has no number for these, and null would mean unknown
         return [x if x is None or math.isfinite(x) else str(x) for x in found]
-    if pa.types.is_decimal(type):
+    if has_tiny_decimals(type):
         return [None if x is None else msgspec.Raw(format(x, "f")) for x in found]
     if pa.types.is_binary(type):
         return [None if x is None else _blob_text(x) for x in found]
@@ -52,12 +52,18 @@ def texts(column: pa.Array) -> list[str | None]:
 
 
 def is_number(type: pa.DataType) -> bool:
+    """Whether a column of an Arrow type holds numbers."""
     return bool(
         pa.types.is_integer(type)
         or pa.types.is_floating(type)
         or pa.types.is_decimal(type)
         or types.wrapper_of(type) == types.INTEGER
     )
+
+
+def has_tiny_decimals(type: pa.DataType) -> bool:
+    """Whether a type has decimals that Python and Arrow write with an exponent, such as 0E-7."""
+    return bool(pa.types.is_decimal(type) and type.scale > 6)
 
 
 def _text(value: Any) -> str | None:

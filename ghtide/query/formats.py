@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ghtide.errors import UsageError
 from ghtide.query import types
-from ghtide.query.cells import ENCODER, is_number, texts, values
+from ghtide.query.cells import ENCODER, has_tiny_decimals, is_number, texts, values
 from ghtide.query.times import is_time
 from ghtide.stores.lake.schema import JSON_COLUMNS
 from ghtide.wording import printable
@@ -118,9 +118,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     type = column.type
-    if pa.types.is_decimal(type) and type.scale > 6:  # Arrow would write zero as 0E-7
-        return _as_text(column)
-    if types.wrapper_of(type) == types.INTEGER or is_time(type):
+    if is_time(type) or has_tiny_decimals(type) or types.wrapper_of(type) == types.INTEGER:
         return _as_text(column)
     if is_number(type) or pa.types.is_boolean(type):
         return column
@@ -144,40 +142,9 @@ def _quoted(name: str) -> str:
 def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    def storable(columns: list[pa.Array]) -> pa.RecordBatch:
-        converted = [types.convert_nested(column, _for_parquet) for column in columns]
-        return pa.record_batch(converted, names=schema.names)
-
-    first = next(batches, None)
-    stored = storable(first.columns if first else [pa.nulls(0, type) for type in schema.types])
-    with pq.ParquetWriter(out, stored.schema, compression="zstd") as writer:
-        writer.write_batch(stored)
-        for batch in map(storable, (batch.columns for batch in batches)):
-            try:
-                writer.write_batch(batch.cast(stored.schema))
-            except pa.ArrowInvalid:  # the first rows chose a decimal, which cannot be undone
-                raise UsageError(
-                    "a HUGEINT has 39 digits, which is too many for Parquet; cast it to VARCHAR"
-                ) from None
-
-
-def _for_parquet(column: pa.Array) -> pa.Array:
-    """Replaces the types that Arrow cannot write to Parquet, or cannot read back."""
-    type = column.type
-    if type == types.HUGEINT:
-        digits = column.cast(pa.string())
-        return column if types.most_digits(digits) <= type.precision else digits
-    if pa.types.is_fixed_size_list(type):
-        return types.as_plain_list(column)
-    match types.wrapper_of(type):
-        case types.INTEGER | types.VARIANT:
-            return column.flatten()[0]
-        case types.INTERVAL:
-            return _as_text(column)
-        case types.UNION:  # the members, of which all but one are null
-            members = column.flatten()[1:]
-            return pa.StructArray.from_arrays(members, type.names[1:], mask=column.is_null())
-    return _as_text(column) if type == pa.struct([]) else column
+    with pq.ParquetWriter(out, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 def _table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:

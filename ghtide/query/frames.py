@@ -8,6 +8,7 @@ from ghtide.query import types
 from ghtide.query.cells import texts
 from ghtide.query.times import fits_python, is_time, time_texts
 
+_HUGEINT = pa.decimal128(38, 0)  # as DuckDB gives it to Arrow, although it can have 39 digits
 _MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 
 
@@ -18,14 +19,32 @@ def for_data_frames(table: pa.Table) -> pa.Table:
 
 
 def _converted(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    chunks = [types.convert_nested(chunk, _plain) for chunk in column.chunks]
+    chunks = [_plain_throughout(chunk) for chunk in column.chunks]
     if len({chunk.type for chunk in chunks}) != 1:  # the values decide the type, so all must do so
-        chunks = [types.convert_nested(column.combine_chunks(), _plain)]
+        chunks = [_plain_throughout(column.combine_chunks())]
     return pa.chunked_array(chunks)
 
 
+def _plain_throughout(column: pa.Array) -> pa.Array:
+    """Converts the arrays inside a column, innermost first, and then the column."""
+    type = column.type
+    if types.is_list(type):
+        lists = types.as_plain_list(column)
+        items = _plain_throughout(lists.values)
+        if items.type == lists.values.type:
+            return column
+        if not pa.types.is_map(type):
+            return pa.ListArray.from_arrays(lists.offsets, items, mask=column.is_null())
+        keys = items.field(0).drop_null()  # none is null, but Arrow aborts unless it has counted
+        return pa.MapArray.from_arrays(lists.offsets, keys, items.field(1), mask=column.is_null())
+    if pa.types.is_struct(type) and type.num_fields:
+        fields = list(map(_plain_throughout, column.flatten()))
+        column = pa.StructArray.from_arrays(fields, type.names, mask=column.is_null())
+    return _plain(column)
+
+
 def _plain(column: pa.Array) -> pa.Array:
-    if column.type == types.HUGEINT:  # as every sum of integers is, which pandas holds as objects
+    if column.type == _HUGEINT:  # as every sum of integers is, which pandas holds as objects
         return _narrowest(column.cast(pa.string()))
     if is_time(column.type):
         return column if fits_python(column) else time_texts(column)
@@ -45,8 +64,9 @@ def _narrowest(digits: pa.Array) -> pa.Array:
     """Whole numbers, given as text, in the first type that holds them all."""
     with suppress(pa.ArrowInvalid):
         return digits.cast(pa.int64())
-    for type in (types.HUGEINT, pa.decimal256(76, 0)):
-        if types.most_digits(digits) <= type.precision:
+    longest = max(len(text.lstrip("-")) for text in digits.drop_null().to_pylist())
+    for type in (_HUGEINT, pa.decimal256(76, 0)):
+        if longest <= type.precision:
             return digits.cast(type)
     return digits
 

@@ -5,11 +5,12 @@ and gives the internal bytes of several other types. Such values travel as text 
 wrapper: a struct whose first field has one of the names below.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from duckdb import DuckDBPyRelation
+
+if TYPE_CHECKING:  # a command that prints rows need not load DuckDB
+    from duckdb import DuckDBPyRelation
 
 INTEGER, INTERVAL, UNION, VARIANT = _WRAPPERS = (
     "ghtide:digits",
@@ -17,14 +18,12 @@ INTEGER, INTERVAL, UNION, VARIANT = _WRAPPERS = (
     "ghtide:tag",
     "ghtide:json",
 )
-HUGEINT = pa.decimal128(38, 0)
-"""As DuckDB gives it to Arrow, although it can have 39 digits."""
 
 _AS_TEXT = ("time with time zone", "bit", "geometry", "type")
 _MICROSECONDS = "hour({0}) * 3600000000 + minute({0}) * 60000000 + microsecond({0})"
 
 
-def exact_rows(result: DuckDBPyRelation, batch_rows: int) -> pa.RecordBatchReader:
+def exact_rows(result: "DuckDBPyRelation", batch_rows: int) -> pa.RecordBatchReader:
     """Streams a query's result, with text and wrappers in place of what Arrow would distort."""
     columns = [f"#{number}" for number in range(1, len(result.columns) + 1)]
     exact = list(map(_exact, columns, result.types))
@@ -39,8 +38,6 @@ def _exact(value: str, type: Any) -> str:
     match type.id:
         case name if name in _AS_TEXT:
             return f"{value}::VARCHAR"
-        case "timestamp_s":  # Parquet has no such unit, and Arrow cannot convert infinity
-            return f"{value}::TIMESTAMP_MS"
         case "uhugeint" | "bignum":
             return _struct(value, {INTEGER: f"{value}::VARCHAR"})
         case "variant":
@@ -110,31 +107,6 @@ def as_plain_list(column: pa.Array) -> pa.ListArray:
     lengths = pc.list_value_length(lists).fill_null(0)
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
     return pa.ListArray.from_arrays(offsets, lists.flatten(), mask=column.is_null())
-
-
-def convert_nested(column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """Applies `convert` to the arrays inside a column, innermost first, and then to the column."""
-    type = column.type
-    if is_list(type):
-        lists = as_plain_list(column)
-        items, nulls = convert_nested(lists.values, convert), column.is_null()
-        if items.type != lists.values.type and pa.types.is_map(type):
-            # No key is null, but Arrow aborts the process unless it has counted that.
-            keys = items.field(0).drop_null()
-            column = pa.MapArray.from_arrays(lists.offsets, keys, items.field(1), mask=nulls)
-        elif items.type != lists.values.type:
-            column = pa.ListArray.from_arrays(lists.offsets, items, mask=nulls)
-    elif pa.types.is_struct(type) and type.num_fields:
-        fields = [convert_nested(field, convert) for field in column.flatten()]
-        column = pa.StructArray.from_arrays(fields, type.names, mask=column.is_null())
-    return convert(column)
-
-
-def most_digits(integers: pa.Array) -> int:
-    """The length of the longest of some integers, which are given as text."""
-    import pyarrow.compute as pc
-
-    return pc.max(pc.binary_length(pc.ascii_ltrim(integers, "-"))).as_py() or 0
 
 
 def distinct_names(names: list[str]) -> list[str]:

@@ -158,8 +158,8 @@ def test_a_run_that_loses_a_race_checks_its_keys_and_the_forgotten_again():
         def _process_push(self, event):
             if event.actor == "leaver" and not Path("done").exists():
                 Path("done").touch()
-                write_hour(hour_of_events(HOUR_0 + HOUR, 300)[:5], HOUR_0 + HOUR, "mirror")
-                cli("run", "--source", "mirror")
+                write_hour(hour_of_events(HOUR_0 + HOUR, 300)[:5], HOUR_0 + HOUR, "copies")
+                cli("run", "--source", "copies")
                 cli("forget", "leaver")
 
     run(processor=Interloper())

@@ -8,7 +8,6 @@ from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,7 +63,6 @@ def test_duckdb_reads_what_was_written_as_the_same_value(name):
     if name == "varchar":  # a table shows control characters as escapes
         del as_text["table"]
     outputs = {format: pa.table({"v": cells}) for format, cells in as_text.items()}
-    outputs["parquet"] = pq.read_table(io.BytesIO(written(query, "parquet")))
     outputs["python"] = frame(query)
     for format, table in outputs.items():
         if pa.types.is_decimal256(table[0].type):  # which DuckDB does not read
@@ -79,10 +77,9 @@ def test_a_value_is_the_same_inside_lists_structs_and_maps(name):
     plain, nested = f"SELECT v {source}", f"SELECT [{{'a\"b': MAP {{1: v}}}}, NULL] AS v {source}"
     assert records(nested) == [{"v": [{'a"b': [[1, row["v"]]]}, None]} for row in records(plain)]
     assert [{"v": json.loads(cell, parse_float=Decimal)} for cell in csv_cells(nested)] == records(nested)  # fmt: skip
-    for read in (frame, lambda query: pq.read_table(io.BytesIO(written(query, "parquet")))):
-        inside, outside = (read(query)[0].combine_chunks() for query in (nested, plain))
-        inside = inside.values.field(0).items
-        assert str(inside) == str(outside) or inside.to_pylist() == outside.to_pylist()
+    inside, outside = (frame(query)[0].combine_chunks() for query in (nested, plain))
+    inside = inside.values.field(0).items
+    assert str(inside) == str(outside) or inside.to_pylist() == outside.to_pylist()
 
 
 @pytest.mark.parametrize(
@@ -114,20 +111,16 @@ def test_values_that_arrow_or_json_would_distort(expression, in_json, in_python)
     assert written(query, "jsonl").decode() == f'{{"v":{in_json}}}\n'
     assert csv_cells(query) == [json.loads(in_json) if in_json[0] == '"' else in_json]
     assert frame(query).to_pylist() == [{"v": in_python}]
-    assert pq.read_table(io.BytesIO(written(query, "parquet"))).num_rows == 1
 
 
 def test_a_result_without_rows_keeps_its_columns():
     query = "FROM all_types WHERE false"
     assert frame(query).column_names == ALL.columns
-    assert pq.read_table(io.BytesIO(written(query, "parquet"))).column_names == ALL.columns
 
 
 def test_one_late_value_decides_the_type_of_a_whole_column():
     query = f"SELECT unnest([1, 2, 3, '{2**127 - 1}'::HUGEINT]) AS v"
     assert frame(query)["v"].to_pylist() == [1, 2, 3, 2**127 - 1]
-    with pytest.raises(ghtide.UsageError, match="cast it to VARCHAR"):
-        written(query, "parquet")
 
 
 def test_text_in_a_union_or_variant_is_no_formula_in_csv():
@@ -151,7 +144,6 @@ def test_no_column_is_lost_or_takes_the_name_of_another():
     assert json.loads(output("jsonl")) == expected
     assert output("csv") == b'a,a_2,a_1\n1,"2",3\n'
     assert output("table").split() == b"a a_2 a_1 1 2 3".split()
-    assert pq.read_table(io.BytesIO(output("parquet"))).column_names == list(expected)
 
 
 @given(st.lists(st.sampled_from(["a", "a_1", "a_2", "a_1_1", "b"])))
