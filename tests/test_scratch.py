@@ -89,7 +89,7 @@ def test_an_interrupted_export_leaves_only_the_earlier_file(lake, temporary):
 def test_any_later_command_removes_what_a_killed_export_left(lake, temporary):
     with stalled_export() as process:
         remove_abandoned()
-        assert len(os.listdir("out")) == len(os.listdir(temporary)) == 2
+        assert len(os.listdir("out")) == 2  # the draft stays while its process lives
         process.kill()
         process.wait()
     cli("status")

@@ -8,10 +8,9 @@ from functools import wraps
 from typing import ParamSpec
 
 from ghtide import scratch
+from ghtide.pipeline.interrupts import TERMINATING
 
 P = ParamSpec("P")
-
-_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def stops_at_once(command: Callable[P, None]) -> Callable[P, None]:
@@ -24,7 +23,7 @@ def stops_at_once(command: Callable[P, None]) -> Callable[P, None]:
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         previous = {
             number: signal.signal(number, _clean_up_and_die)
-            for number in _SIGNALS
+            for number in (signal.SIGINT, *TERMINATING)
             if signal.getsignal(number) != signal.SIG_IGN  # as under `nohup`
         }
         try:
