@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 import msgspec
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
-from ghtide.events.emails import mask_addresses
+from ghtide.events.emails import MASK, mask_addresses
 from ghtide.events.event import Event
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.summary import Value, summarise
@@ -164,7 +164,7 @@ def _subject(event: Event, facts: dict[str, Value]) -> Value | None:
 def _plain(text: str) -> str:
     """One short line with no e-mail address, nor anything that looks like one."""
     if "@" in text:
-        text = mask_addresses(text.replace("[bot]@", "@"))
+        text = mask_addresses(text.replace("[bot]@", "@").replace(f"{MASK}@", "masked@"))
     text = text[:_LONGEST_TEXT]
     return text if text.isprintable() else _NOT_IN_XML.sub(" ", text)
 

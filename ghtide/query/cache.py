@@ -13,12 +13,13 @@ import duckdb
 from ghtide import __version__
 from ghtide.digests import digest
 from ghtide.query.database import Database
+from ghtide.scratch import draft_of
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
 
 _FORMAT = 1
-_WORTH_IT = 20_000
-"""Rows in the lake."""
+_WORTH_IT, _MANY_FILES = 20_000, 100
+"""A lake with fewer rows and fewer files than these is read faster than a cache is kept."""
 _SUPERSEDED_SECONDS, _UNUSED_SECONDS = 600, 30 * 86400
 
 
@@ -34,7 +35,8 @@ class Cache:
         self._deletions = snapshot.last_deletion
         self._folder = snapshot.root.home / "_derived" / area / str(self._deletions)
         self._prefix = digest(_FORMAT, __version__, duckdb.__version__, subject)
-        self._worth_it = sum(file.rows for file in snapshot.all_files) >= _WORTH_IT
+        rows = sum(file.rows for file in snapshot.all_files)
+        self._worth_it = rows >= _WORTH_IT or len(snapshot.all_files) >= _MANY_FILES
         self._discard_before(self._deletions)
 
     def versions(self, table: str) -> list[str]:
@@ -69,15 +71,11 @@ class Cache:
                 self._path(table, older).unlink()
 
     def _write(self, table: str, version: str) -> None:
-        path = self._path(table, version)
-        draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
         with suppress(OSError, duckdb.IOException):
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._db.table(table).write_parquet(str(draft), compression="lz4")
-            draft.replace(path)
+            with draft_of(self._path(table, version)) as draft:
+                self._db.table(table).write_parquet(str(draft), compression="lz4")
             self._prune(table)
-        with suppress(OSError):
-            draft.unlink(missing_ok=True)
 
     def _withdraw_if_overtaken(self) -> None:
         """`ghtide forget` may have emptied the folder while older rows were being written to it."""
@@ -95,7 +93,7 @@ class Cache:
         return self._folder / f"{self._prefix}-{table}-{version}.parquet"
 
     def _prune(self, table: str) -> None:
-        for path in self._folder.iterdir():
+        for path in self._folder.glob("*.parquet*"):
             superseded = path.name.startswith(f"{self._prefix}-{table}-")
             limit = _SUPERSEDED_SECONDS if superseded else _UNUSED_SECONDS
             if time.time() - path.stat().st_mtime > limit:

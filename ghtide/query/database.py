@@ -20,16 +20,6 @@ from ghtide.stores.lake.snapshot import Snapshot
 Database = duckdb.DuckDBPyConnection
 
 _KINDS: tuple[Kind, ...] = ("events", "commits", *FACTS, "bad", "ledger", "filters")
-# The events that are not public, and the repositories whose latest event is one of them.
-_PRIVATE_VIEWS = """
-CREATE OR REPLACE VIEW private_keys AS SELECT key, batch FROM events_files WHERE NOT public;
-CREATE OR REPLACE VIEW private_repos AS
-SELECT repo_id FROM (
-    SELECT repo_id, max(created_at) AS last FROM events_files
-    WHERE NOT public AND repo_id IS NOT NULL GROUP BY repo_id
-) AS hidden
-ANTI JOIN events_files ON events_files.repo_id = hidden.repo_id AND public AND created_at > last;
-"""
 _SQL_TYPES = {
     pa.string(): "VARCHAR",
     pa.int64(): "BIGINT",
@@ -89,7 +79,7 @@ def create_views(db: Database, snapshot: Snapshot) -> None:
         f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, its_files)};"
         for kind, its_files in chosen.items()
     ]
-    db.execute("".join(views) + _PRIVATE_VIEWS + _views_sql())
+    db.execute("".join(views) + _views_sql())
 
 
 def open_bucket(db: Database, root: Root) -> None:
@@ -118,7 +108,8 @@ def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
 
 @cache
 def _views_sql() -> str:
-    return files(__package__).joinpath("views.sql").read_text()
+    scripts = ("views.sql", "private.sql")
+    return "".join(files(__package__).joinpath(name).read_text() for name in scripts)
 
 
 def _literal(path: str) -> str:

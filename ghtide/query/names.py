@@ -88,7 +88,8 @@ def _open_index(db: Database, snapshot: Snapshot) -> None:
     open_bucket(db, snapshot.root)
     db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME, **scans)}")
     db.execute(f"CREATE VIEW sightings AS FROM fresh {'UNION ALL FROM earlier' if batch else ''}")
-    if len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS:
+    is_behind = len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS
+    if is_behind or not batch:
         db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM merged")
         receipts = len(notes.read_ledger(snapshot).receipts)
         kept.keep(["merged"], _version(snapshot, snapshot.last_batch, receipts))

@@ -5,8 +5,8 @@ WITH sighted AS (
     FROM ({events}) GROUP BY repo, repo_id, is_private
     UNION ALL
     -- A dump may be years older than its import, so its names are as old as its items.
-    SELECT repo, repo_id, min(updated_at), max(updated_at), false, false
-    FROM ({issues}) WHERE updated_at IS NOT NULL GROUP BY repo, repo_id
+    SELECT repo, repo_id, min(updated_at), max(updated_at), false, public IS false AS is_private
+    FROM ({issues}) WHERE updated_at IS NOT NULL GROUP BY repo, repo_id, is_private
     UNION ALL
     SELECT repo, repo_id, min(seen_at), max(seen_at), false, false
     FROM ({repos}) WHERE gone IS NOT true AND contains(source, '://') GROUP BY repo, repo_id

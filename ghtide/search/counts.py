@@ -94,6 +94,7 @@ def count(corpus: Corpus, terms: Terms, wanted: Filter, unit: Unit | None = None
     unseen = unlisted(corpus, wanted) if "message" in terms.places else None
     gaps = selection.gaps(corpus.snapshot, wanted, view_of(terms))
     gap_hours = gaps.unread + gaps.missing + gaps.failed + gaps.thin + gaps.narrower + gaps.dropped
+    gap_hours += gaps.lossy
     times = [*by_hour, *_stored_span(corpus, wanted)]
     unit = unit or (unit_for(min(times), max(times)) if times else "day")
     counts: Counter[datetime] = Counter()

@@ -31,8 +31,12 @@ WITH written AS (
     FROM comments
 )
 -- Other people's events repeat what a forgotten person wrote. `told` has private events only if
--- they are wanted, but what was fetched does not say whether it is private.
+-- they are wanted, and what was fetched is private if its repository is.
 SELECT * EXCLUDE (actor_id)
 FROM written WHERE NOT is_forgotten(actor, actor_id)
 UNION ALL
-FROM fetched WHERE $private OR repo_id IS NULL OR repo_id NOT IN (FROM private_repos)
+FROM fetched
+WHERE $private OR CASE
+    WHEN repo_id IS NULL THEN repo NOT IN (SELECT repo FROM issues_files WHERE NOT public)
+    ELSE repo_id NOT IN (FROM private_repos)
+END

@@ -167,17 +167,17 @@ def test_ldes_client_reads_in_order_and_prunes_by_the_timestamp_path(site, ldes_
 
 def test_nothing_new_changes_no_byte_and_one_more_hour_reads_only_that_hour():
     run(write_hour(hour_of_events(HOUR_0, 7)))
-    published(layout=Layout(page_size=3), repos=["acme"])
+    published(layout=Layout(page_size=3), actors=["dev-1"])
     before, first_files = files("out"), list(Path("ghtide-data").glob("kind=events/*/*"))
-    run(write_hour(hour_of_events(HOUR_0 + HOUR, 2, repo="other/repo"), HOUR_0 + HOUR))
-    assert published(repos=["acme"]).added == 0
+    run(write_hour(hour_of_events(HOUR_0 + HOUR, 2, actor="other"), HOUR_0 + HOUR))
+    assert published(actors=["dev-1"]).added == 0
     assert files("out") == before
 
     run(write_hour([*hour_of_events(HOUR_0 + 2 * HOUR, 2), event(1)], HOUR_0 + 2 * HOUR))
     for path in first_files:
         path.write_bytes(b"unreadable")
     Path("out/0.ttl").write_bytes(before["0.ttl"] + b"unreadable")
-    assert published(repos=["acme"]).added == 3
+    assert published(actors=["dev-1"]).added == 3
 
 
 def test_each_event_is_published_once_whatever_happens_to_filter_or_lake():
@@ -236,3 +236,31 @@ def test_someone_elses_index_page_stays_and_mistakes_are_named(site):
     assert "leaving out/index.html as it is" in cli("publish", "out").err
     assert Path("out/index.html").read_text() == "mine"
     assert "holds a lake's events" in cli("replicate", site.url, "out", expect=2).err
+
+
+def test_todays_events_get_true_sentences_and_no_time_that_is_too_early():
+    now, pull = "2026-06-01T10:00:00Z", {"number": 4}
+
+    def review(id, action, state):
+        told = {"action": action, "review": {"id": 9, "state": state}, "pull_request": pull}
+        return event(id, "PullRequestReviewEvent", at=f"2026-06-02T10:00:0{id}Z", **told)
+
+    run(write_hour([
+        event(1, "PullRequestEvent", at=now, action="closed", pull_request=pull),
+        event(2, "PullRequestEvent", at=now, action="opened", pull_request=pull),
+        review(3, "created", "approved"), review(4, "dismissed", "dismissed"),
+        event(5, "ForkEvent", at="2026-06-03T10:00:00Z", forkee={"name": "app", "html_url": "https://github.com/dev-1/app"}),
+    ]))  # fmt: skip
+    published()
+    assert conforms("out")
+    entries = feedparser.parse("out/atom.xml").entries[::-1]
+    assert [(entry.title, "published" in entry) for entry in entries] == [
+        ("dev-1 opened a pull request in acme/app: #4", True),
+        ("dev-1 closed a pull request in acme/app: #4", False),
+        ("dev-1 approved a pull request in acme/app: #4", True),
+        ("dev-1 dismissed a review of a pull request in acme/app: #4", True),
+        ("dev-1 forked acme/app: dev-1/app", True),
+    ]
+    page = Path("out/0.ttl").read_text()
+    assert (page.count("as:published"), page.count("gh:notBefore")) == (4, 1)
+    assert Path("out/index.html").read_text().count("2026-06-01 10:00 or later") == 1

@@ -117,7 +117,7 @@ def test_other_texts_count_once_however_many_events_repeat_them():
         ("message", "Dev", f"commit/{7:020}{0:020}"),
         ("release", "dev-1", "releases/tag/v1%20%232"),
         ("comment", "dev-1", "pull/8#pullrequestreview-7"),
-        ("title", "mender", "issues/8"),
+        ("title", "mender", "pull/8"),
         ("comment", "dev-1", "pull/8#discussion_r6"),
         ("comment", "dev-1", "issues/7#issuecomment-5"),
         ("title", "author", "issues/7"),
@@ -225,3 +225,28 @@ def test_the_commands_of_the_docs():
     run(write_hour([push(1, *messages, repo="my-org/app"), event(2, "IssuesEvent", issue=issue)]))
     [commands] = examples("docs/search.md", "sh")
     assert re.findall(r"^\d+ match\b", shell(commands), re.MULTILINE) == ["1 match"] * 4
+
+
+def test_a_review_comment_of_2013_has_its_link_and_a_dismissed_review_its_author():
+    links = {"pull_request": {"href": "https://api.github.com/repos/acme/app/pulls/12"}}
+    review = {"id": 7, "body": "a nit", "user": {"login": "reviewer"}}
+    run(write_hour([
+        event(1, "PullRequestReviewCommentEvent", comment={"id": 5, "body": "nit", "_links": links}),
+        event(2, "PullRequestReviewEvent", action="dismissed", review=review, pull_request={"number": 3}),
+    ]))  # fmt: skip
+    rows = ghtide.search_text("nit", LAKE, within=["comments"]).to_pylist()
+    assert [(row["author_name"], row["url"]) for row in rows] == [
+        ("reviewer", "https://github.com/acme/app/pull/3#pullrequestreview-7"),
+        ("dev-1", "https://github.com/acme/app/pull/12#discussion_r5"),
+    ]
+
+
+def test_the_quick_test_of_payloads_loses_no_title():
+    titles = ["color", "colour", "COLOR me", "\u212aelvin", "a<b", "col", "flavor"]
+    issues = [{"number": number, "title": title} for number, title in enumerate(titles, 1)]
+    run(write_hour([event(one["number"], "IssuesEvent", issue=one) for one in issues]))
+    for pattern in ["colou?r", "colou{0}r", "color|flavor", "col(or)?$", "kelvin", "a<b", r"co\w+"]:
+        for flags in (0, re.IGNORECASE):
+            expected = [title for title in titles[::-1] if re.search(pattern, title, flags)]
+            options = {"regex": True, "ignore_case": bool(flags), "within": ["titles"]}
+            assert found(pattern, **options) == expected

@@ -12,6 +12,7 @@ import ghtide
 from ghtide.errors import TransientError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
+from ghtide.query.deadline import feeding_cursor
 from ghtide.query.latest import Latest
 from ghtide.search import resident, searcher
 from ghtide.search.corpus import read_corpus
@@ -169,3 +170,13 @@ def test_a_query_that_would_not_end_is_stopped(monkeypatch):
         opened.read(
             lambda corpus: corpus.table("SELECT max(hash(range)) FROM range(1e15::BIGINT)", {})
         )
+
+
+def test_the_time_limit_also_stops_a_cursor_that_a_query_waits_for(monkeypatch):
+    def wait_for_rows(corpus):
+        with feeding_cursor(corpus.db) as cursor:
+            cursor.sql("SELECT max(hash(range)) FROM range(1e15::BIGINT)").fetchall()
+
+    monkeypatch.setattr("ghtide.query.deadline.QUERY_SECONDS", 0.2)
+    with open_searcher(Latest("ghtide-data")) as opened, pytest.raises(TransientError):
+        opened.read(wait_for_rows)

@@ -45,7 +45,7 @@ def test_pages_do_not_shift_when_newer_matches_arrive(client):
     assert [first, *paged] == [whole[:5], whole[5:10], whole[10:]]
     assert len(whole) == 12
     assert whole[0] == {
-        "created_at": "2016-05-01T00:00:07Z", "repo": "acme/app", "sha": None, "author_name": None,
+        "created_at": "2016-05-01T00:00:07Z", "repo": "acme/app", "sha": None, "author_name": "dev-1",
         "message": "fix it", "found_in": "title", "url": "https://github.com/acme/app/issues/1",
     }  # fmt: skip
 

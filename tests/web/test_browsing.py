@@ -1,0 +1,28 @@
+"""The event list, and the server's own lists of bots."""
+
+from tests.support.cli import run
+from tests.support.events import event, push, write_hour
+from tests.support.web import serving
+
+
+def test_leaving_out_bots_goes_by_the_servers_lists():
+    logins = ["abbot", "Copilot", "helper", "real-bot"]
+    run(write_hour([push(id, "fix", actor=login) for id, login in enumerate(logins)]))
+    with serving(bots=["helper"], not_bots=["real-bot"]) as client:
+        events = client.get("/api/v1/events?exclude_bots=true").json()["results"]
+        assert [one["actor"] for one in events] == ["real-bot", "abbot"]
+        assert client.get("/api/v1/search/count?q=fix&exclude_bots=true").json()["total"] == 2
+        assert "helper" not in client.get("/events?exclude_bots=true").text
+
+
+def test_an_event_that_is_dated_early_is_shown_as_not_before_its_time():
+    told = {"at": "2026-06-01T10:00:00Z", "pull_request": {"number": 4}}
+    run(write_hour([
+        event(1, "PullRequestEvent", action="opened", **told),
+        event(2, "PullRequestEvent", action="closed", **told),
+        event(3, "PullRequestReviewEvent", action="created", review={"state": "changes_requested"}, **told),
+    ]))  # fmt: skip
+    with serving() as client:
+        entries = client.get("/events").text.split('<span class="tag">')[1:]
+    shown = {entry.partition("<")[0].split(" · ")[1]: "not before" in entry for entry in entries}
+    assert shown == {"opened": False, "closed": True, "changes requested": False}
