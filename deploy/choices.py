@@ -110,8 +110,8 @@ def _for_the_cloud(layer: Values) -> Values:
     if layer.keys() & {"repos", "watchlist"}:
         entries = Settings(**layer).watched()
         values["repos"] = sorted({one if one == EVERYTHING else parse_repo(one) for one in entries})
-    source = layer.get("source")
-    if source and source not in ("bigquery", "gharchive", "mirror") and not is_url(source):
+    source = Settings(source=layer.get("source")).located_source("bigquery")
+    if source != "bigquery" and not is_url(source):
         del values["source"]
     if "hooks" in layer and Path(layer["hooks"]).resolve() != (ROOT / HOOKS).resolve():
         log.warning("the cloud runs the hooks in %s, not those in %s", HOOKS, layer["hooks"])

@@ -12,6 +12,7 @@ from ghtide.events.times import HOUR
 from ghtide.pipeline.sites import choose_sites
 from ghtide.query.status import status
 from ghtide.settings import FIRESTORE, Settings
+from ghtide.settings.model import SITE_NAMES
 from ghtide.sources.download import download
 from ghtide.sources.failures import NotFoundError
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
@@ -58,21 +59,20 @@ def _is_writable(folder: Path) -> bool:
 
 @check("source", "check the source's name, the network and HTTPS_PROXY")
 def source(settings: Settings, online: bool) -> Verdict:
-    wanted = Filter()
-    with suppress(UsageError):  # the filter's own check reports it
-        wanted = settings.filter()
+    wanted, start, end = Filter(), None, None
+    with suppress(UsageError):  # the check of the settings reports it
+        wanted, (start, end) = settings.filter(), settings.span()
     sites = choose_sites(settings, wanted)
     name = sites.location
     if name in ("bigquery", FIRESTORE):
         return Verdict("ok", f"{name}, in the project {settings.project()}")
     if not is_url(name):
         return _on_disk(Path(name).expanduser())
-    start, end = settings.span()
     # The newest hour is often late, which is no fault of the settings.
     hour = archive_hours(start, end)[0] if start else latest_hour() - HOUR
     linked = linked_unit(name)
     unit = linked or sites.units([hour])[0]
-    if settings.source in (None, "gharchive", "mirror") and not online:
+    if settings.source in (None, *SITE_NAMES) and not online:
         site = "the mirror" if sites.is_mirror(unit.source) else "GH Archive"
         detail = f"it is {site}, with about {size(unit.size)} an hour, which was not asked"
         return Verdict("skipped", detail, _GO_ONLINE)

@@ -11,6 +11,7 @@ from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.pipeline.enrich.api import missing_for_polling
 from ghtide.settings import Settings
+from ghtide.settings.model import SITE_NAMES
 from ghtide.sources.units import Unit, hour_units, is_url, public_url
 from ghtide.wording import size
 
@@ -64,7 +65,10 @@ class Sites(NamedTuple):
 def choose_sites(settings: Settings, wanted: Filter) -> Sites:
     """The sites of a local run. With no source set, one that cannot poll prefers the mirror."""
     if settings.source:
-        return Sites(settings.located_source(), settings.mirror_url)
+        location = settings.located_source()
+        if location in SITE_NAMES:
+            log.info("reading ./%s, since it exists; for the site, give its URL", location)
+        return Sites(location, settings.mirror_url)
     cannot_poll = settings.no_polling or bool(missing_for_polling(wanted))
     return Sites(settings.gharchive_url, settings.mirror_url, cannot_poll, both_sites(settings))
 

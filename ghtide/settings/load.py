@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from ghtide.errors import UsageError, nearest
-from ghtide.settings.model import FIRESTORE, NAMED_SOURCES, Option, Settings
+from ghtide.settings.model import FIRESTORE, SITE_NAMES, Option, Settings
 
 CONFIG_FILE = Path("ghtide.toml")
 
@@ -116,7 +116,7 @@ def _from_toml(text: str, path: Path) -> dict[str, Any]:
         field = _field_for(key, by_key, path)
         if field.name in values:
             raise UsageError(f"{path} sets {field.key!r} twice; keep one")
-        if _is_path(field, value):
+        if _is_path(field, value, path.parent):
             value = str(path.parent / os.path.expanduser(value))
         values[field.name] = _convert(field, value, f"{key} in {path}")
     return values
@@ -133,11 +133,12 @@ def _field_for(key: str, by_key: Mapping[str, Field], place: Path | str) -> Fiel
     raise UsageError(f"unknown setting {key!r} in {place}; {advice}")
 
 
-def _is_path(field: Field, value: Any) -> bool:
+def _is_path(field: Field, value: Any, folder: Path) -> bool:
     if field.name not in ("store", "source", "watchlist", "hooks", "places"):
         return False
-    names = NAMED_SOURCES if field.name == "source" else (FIRESTORE,)
-    return isinstance(value, str) and "://" not in value and value not in names
+    if field.name == "source" and value in SITE_NAMES:
+        return os.path.exists(folder / value)
+    return isinstance(value, str) and "://" not in value and value not in ("bigquery", FIRESTORE)
 
 
 def _convert(field: Field, value: Any, origin: str) -> Any:

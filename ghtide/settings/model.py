@@ -1,5 +1,6 @@
 """Every setting, with the flag and the variable that set it."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -17,7 +18,7 @@ from ghtide.events.types import CLOUD_TYPES, parse_type
 
 FIRESTORE = "firestore"
 EVERYTHING = "*"
-NAMED_SOURCES = ("mirror", "gharchive", "bigquery", FIRESTORE)
+SITE_NAMES = ("mirror", "gharchive")
 
 
 class Option(NamedTuple):
@@ -226,9 +227,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return start, end
 
     def located_source(self, default: str = "gharchive") -> str:
-        """`source`, or else `default`, with 'gharchive' and 'mirror' replaced by their URLs."""
-        source = self.source or default
+        """`source`, or else `default`, with 'gharchive' and 'mirror' replaced by their URLs.
+
+        A folder or file of such a name comes first, so that nothing is downloaded in its place.
+        """
+        if self.source and os.path.exists(self.source):
+            return str(self.source)
         urls: dict[_Path, str] = {"gharchive": self.gharchive_url, "mirror": self.mirror_url}
+        source = self.source or default
         return urls.get(source, str(source))
 
     def watched(self) -> list[str]:

@@ -186,8 +186,8 @@ def test_the_mirror_fills_an_hour_that_gh_archive_gave_under_the_same_name(proje
     hour = datetime(2026, 9, 9, 15, tzinfo=UTC)
     events = [push(1, "x", at=hour), push(2, "x", at=hour - DAY)]
     write_hour(events[:1], hour, "archive")
-    write_hour(events, hour, "mirror")
-    with Site("archive") as archive, Site("mirror") as mirror:
+    write_hour(events, hour, "mirrored")
+    with Site("archive") as archive, Site("mirrored") as mirror:
         urls = {"gharchive_url": archive.url, "mirror_url": mirror.url}
         for source, published in (("gharchive", [1]), ("mirror", [2]), ("mirror", [])):
             ghtide.extract(project.settings(source=source, start=hour, end=hour + HOUR, **urls))

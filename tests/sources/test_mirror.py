@@ -51,7 +51,7 @@ def both(clock, caplog, monkeypatch):
     clock.time = FIRST + 2.5 * HOUR
     caplog.set_level(logging.INFO, "ghtide")
     monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
-    with Site("archive") as archive, Site("mirror") as mirror:
+    with Site("archive") as archive, Site("mirrored") as mirror:
         yield Both(archive, mirror)
 
 
@@ -113,7 +113,7 @@ def test_gh_archive_stands_in_until_the_mirror_has_the_hour(both, monkeypatch, f
 
 
 def test_an_empty_hour_at_the_mirror_is_no_hour(both):
-    write_hour([], FIRST, "mirror")
+    write_hour([], FIRST, "mirrored")
     both.run(**ONE_HOUR)
     assert ids() == [100]
 
@@ -126,8 +126,8 @@ def test_a_run_fails_if_neither_site_gives_the_hour(both, at_mirror, at_archive)
 
 
 def test_a_redirect_is_followed_and_a_wrong_manifest_there_counts_as_a_failure(both):
-    digest = hashlib.sha256(Path("mirror", name(0)).read_bytes()).hexdigest()
-    manifest = Path("mirror/2026-09-06-0.manifest.json")
+    digest = hashlib.sha256(Path("mirrored", name(0)).read_bytes()).hexdigest()
+    manifest = Path("mirrored/2026-09-06-0.manifest.json")
     with Site(".") as front:
         for file in (name(0), manifest.name):
             front.faults[file] = [f"{both.mirror.url}/{file}"] * 9
@@ -181,3 +181,23 @@ def test_a_named_site_is_the_only_one_asked_and_fills_what_the_other_gave(both, 
 def test_the_mirror_is_refused_for_hours_before_its_first(both):
     with pytest.raises(UsageError, match="no hour before 2026-09-06"):
         both.run(source="mirror", start=FIRST - HOUR)
+
+
+def test_a_folder_with_a_sites_name_is_read_in_its_place(both, caplog):
+    write_hour([event(7)], folder="mirror")
+    assert both.run(source="mirror") == ([], [])
+    assert ids() == [7]
+    assert "reading ./mirror, since it exists" in caplog.text
+
+
+def test_the_doctor_asks_the_site_that_a_run_would_ask(both):
+    def verdict(online):
+        findings = ghtide.doctor(both.settings(), online=online).to_pylist()
+        return next((one["status"], one["detail"]) for one in findings if one["check"] == "source")
+
+    assert verdict(False) == ("skipped", "it is the mirror, with about 400 MB an hour, which was not asked")
+    assert verdict(True) == ("ok", f"{both.mirror.url} serves {name(0)}")
+    both.mirror.faults[name(0)] = [503]
+    status, detail = verdict(True)
+    assert status == "warning"
+    assert f"{both.archive.url} serves" in detail

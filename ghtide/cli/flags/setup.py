@@ -15,7 +15,7 @@ def add_commands(command: AddCommand) -> None:
         ["store", "source", *RANGE, *FILTER, "hooks", "scheduler", "github_api_url", *CLOUD,
          "pubsub_topic_id", "pubsub_subscription_id", "patience"],
     )  # fmt: skip
-    doctor.switch("--online", "ask GH Archive and GitHub too, not only hosts that settings name")
+    doctor.switch("--online", "ask the archive and GitHub too, not only hosts that settings name")
     doctor.formats()
 
     completion = command("completion", "setup.completion", "print a shell's completion script")

@@ -149,7 +149,7 @@ def _supplier(extraction: Extraction, unit: str | None = None) -> Supplier:
         return Tables(extraction)
     if unit and unit.endswith(AT_THE_MIRROR):
         source = settings.mirror_url
-    elif source == "bigquery" or (unit and settings.source == "mirror"):
+    elif source == "bigquery" or (unit and source == settings.mirror_url):
         source = settings.gharchive_url
     return Files(extraction, Sites(source, settings.mirror_url))
 
