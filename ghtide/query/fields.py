@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ghtide.events.fields import Fields, read_fields
 from ghtide.query.database import Database
+from ghtide.query.deadline import feeding_cursor
 from ghtide.stores.lake.columns import array_of
 from ghtide.stores.lake.files import from_micros
 from ghtide.stores.lake.schema import EVENTS, TIME
@@ -52,7 +53,7 @@ class _FieldRows:
     def __init__(
         self, db: Database, fields: Sequence[str], condition: str, parameters: dict[str, Any] | None
     ) -> None:
-        self._cursor, self._parameters = db.cursor, parameters
+        self._cursor, self._parameters = partial(feeding_cursor, db), parameters
         self._query = (
             f"SELECT {', '.join(_PASSED_ON)}, payload, other FROM events WHERE {condition}"
         )
