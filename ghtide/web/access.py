@@ -38,12 +38,16 @@ class Access:
             where = min(self._hosts, default=address)
             raise UsageError(f"other machines could reach the server at {where!r}; {_MAKE_ONE}")
 
+    def is_public(self, part: str) -> bool:
+        """Whether the operator has opened this part of the server to anyone."""
+        return part in self._public
+
     def may_see(self, request: Request, part: str) -> bool:
-        return not self._token or part in self._public or self._signed_in(request)
+        return not self._token or self.is_public(part) or self._signed_in(request)
 
     def admit(self, request: Request, part: str) -> None:
         """Raises unless the request may have this part of the server."""
-        request.state.public = part in self._public
+        request.state.public = self.is_public(part)
         embedded = request.state.public and request.method == "GET"  # such as a badge
         if not (embedded or _follows_link(request)):
             refuse_foreign(request)
