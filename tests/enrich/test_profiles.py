@@ -155,8 +155,9 @@ def test_old_events_that_are_read_after_a_refresh_bring_nothing_back(github):
     assert board() == [("ann", 53)]
 
 
-@pytest.mark.parametrize("named", [[], ["ann"]], ids=["the lake", "named"])
-@pytest.mark.parametrize("is_reused", [False, True], ids=["free", "reused"])
+@pytest.mark.parametrize(
+    ("is_reused", "named"), [(False, []), (True, ["ann"])], ids=["free", "reused"]
+)
 @pytest.mark.parametrize("known_as", ["actor", "owner in a payload", "owner without an id"])
 def test_a_renamed_developer_stays_on_the_boards(github, known_as, is_reused, named):
     world = github.world
@@ -175,6 +176,7 @@ def test_a_renamed_developer_stays_on_the_boards(github, known_as, is_reused, na
     enrich_profiles(settings(), named)
     newcomer = [("ann", 1, "Bern")] if is_reused else []
     assert board(columns=("login", "stars", "city")) == [("lovelace", 50, "Oslo"), *newcomer]
+    assert named or enrich_profiles(settings()).requests == 0
 
 
 def test_a_renamed_author_of_a_pull_request_stays_a_contributor(github):
@@ -194,6 +196,17 @@ def test_whoever_takes_a_login_inherits_nothing(github):
     github.world.user("ann", created_at="2020-01-01T00:00:00Z")
     enrich_profiles(settings(), "ann")
     assert (board(board="contributors"), board()) == ([], [("acme", 10)])
+
+
+def test_commits_fetched_for_a_private_push_do_not_count(github):
+    app = github.world.repo("acme/app")
+    before = app.commit(None, "first")
+    push = later("2026-01-02", "PushEvent", account("insider", 5), app.id, "acme/app")
+    push |= {"public": False, "payload": {"before": before, "head": app.commit(before, "secret")}}
+    ingested(push, seen_in_a_pull_request(app, 10, merged=True), private_repos=True)
+    assert board(board="contributors") == [("stranger", 10)]
+    assert ghtide.enrich_commits(settings(private_repos=True)).stored["fetched"] == 1
+    assert board(board="contributors") == [("stranger", 10)]
 
 
 def test_bots_and_the_people_of_private_events_are_not_fetched(github):

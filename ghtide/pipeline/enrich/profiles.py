@@ -65,12 +65,12 @@ WHERE (location IS NOT NULL OR gone) AND source = $source
   AND seen_at > $since::TIMESTAMPTZ AND batch > $batch
 """
 _OWNED = """
-WITH sightings AS NOT MATERIALIZED (
+WITH sightings AS (
     SELECT repo_id, repo, lower(actor) AS owner, gone IS true AS gone, seen_at, batch
     FROM repos_files WHERE repo IS NOT NULL
     UNION ALL
-    SELECT repo_id, repo, lower(split_part(repo, '/', 1)), false, created_at, 0
-    FROM events WHERE public IS NOT false
+    SELECT repo_id, repo, lower(split_part(repo, '/', 1)), false, max(created_at), 0
+    FROM events WHERE public IS NOT false GROUP BY repo_id, repo
 ), theirs AS (
     SELECT DISTINCT repo_id, repo FROM sightings WHERE owner IN (SELECT unnest($logins))
 )
@@ -173,14 +173,13 @@ class _Job:
 
     def run(self, wanted: _People) -> None:
         due = self.due(wanted)
-        work = f"{len(due):,} of {counted(len(wanted), 'account')} to fetch"
-        if not (self._session.announce(_JOB, work, ceil(len(due) / people.A_REQUEST)) and due):
-            return
         # Only an id leads to an account that was renamed.
         if unidentified := [login for login, ids in due.items() if not ids]:
-            due |= _by_login(self._session.rows(_IDS, logins=unidentified))
-        self.fetch(due)
-        self.save(None)
+            due = self.due(due | _by_login(self._session.rows(_IDS, logins=unidentified)))
+        work = f"{len(due):,} of {counted(len(wanted), 'account')} to fetch"
+        if self._session.announce(_JOB, work, ceil(len(due) / people.A_REQUEST)) and due:
+            self.fetch(due)
+            self.save(None)
 
     def due(self, wanted: _People) -> _People:
         """Leaves out apps, which have no profile, and whoever is forgotten or freshly fetched."""
