@@ -236,7 +236,7 @@ def test_numbers_and_dates_as_spreadsheets_save_them():
         "ada/c;1.23457E+08;1;\n"
         "ada/d;4;1.25E+01;\n"
         "ada/e;5;0;3/14/2020 12:05:00 AM\n"
-        "ada/f;6;0;14.03.2020 18:30\n"
+        "ada/f;6;0;14.03.2020 18:30:00\n"
     )
     bad = dict(import_file("repos.csv", SETTINGS).bad_lines)
     assert (len(bad), "lost digits" in bad[4], "whole number" in bad[5]) == (2, True, True)

@@ -27,7 +27,7 @@ _NO = ("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso")
 _MOST_STARS = 100_000_000
 _SCIENTIFIC = re.compile(r"([0-9](?:[.,][0-9]+)?)e\+?([0-9]{1,2})", re.IGNORECASE)
 _DATE_SERIAL = re.compile(r"[3-9][0-9]{4}([.,][0-9]+)?")
-_DAY_AND_CLOCK = re.compile(r"(.+\d),? ([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))? ?([AP]M)?")
+_DAY_AND_CLOCK = re.compile(r"(.+\d),? ([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))? ?([AP]M)?Z?")
 _SERIAL_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 """Spreadsheets count days from here."""
 

@@ -74,7 +74,7 @@ def kind_of(headings: Collection[str]) -> Kind | None:
 
     is_of_users = has("users", "login")
     # Lists of users may count their stars, and lists of repositories may place their owners.
-    is_placed = has("users", *_ADDRESS)
+    is_placed = has("users", "location", "city", "country")
     if is_of_users and is_placed and not (has("repos", "stars") and has("repos", "language")):
         return "users"
     if has("repos", "name", "id") and has("repos", "stars", "language", "fork", "owner_id"):
@@ -160,7 +160,7 @@ class Rows:
         is_organisation = pc.or_kleene(
             pc.equal(marked, cells.ITS_OWNER), pc.equal(marked, pc.ascii_lower(owner))
         )
-        is_typed_so = pc.equal(self._values("owner_type"), "Organization")
+        by_type = pc.equal(self._values("owner_type"), "Organization")
         return {
             "repo_id": id,
             "repo": full,
@@ -169,7 +169,7 @@ class Rows:
             "language": self._values("language", empty=""),
             "stars": stars,
             "is_fork": self._values("fork"),
-            "is_organisation": pc.coalesce(is_typed_so, is_organisation),
+            "is_organisation": pc.coalesce(by_type, is_organisation),
         }
 
     def _has(self, field: str) -> str | None:
