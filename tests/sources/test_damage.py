@@ -129,9 +129,9 @@ def test_an_event_is_stored_once_and_an_id_is_no_key():
     same_id = [event(1, "ForkEvent"), event(1, at=HOUR_0 + HOUR)]
     write_hour([push(2, "first"), event(1), push(2, "second")])
     write_hour([push(2, "third"), *same_id], HOUR_0 + HOUR)
-    write_hour([push(2, "fourth"), event(3)], folder="mirror")
+    write_hour([push(2, "fourth"), event(3)], folder="second")
     run()
-    run("mirror")
+    run("second")
     assert ids() == [1, 1, 1, 2, 3]
     assert column("SELECT message FROM commits") == ["first"]
     assert status("kept")[0] == (3,)

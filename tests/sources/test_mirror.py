@@ -195,7 +195,10 @@ def test_the_doctor_asks_the_site_that_a_run_would_ask(both):
         findings = ghtide.doctor(both.settings(), online=online).to_pylist()
         return next((one["status"], one["detail"]) for one in findings if one["check"] == "source")
 
-    assert verdict(False) == ("skipped", "it is the mirror, with about 400 MB an hour, which was not asked")
+    assert verdict(False) == (
+        "skipped",
+        "it is the mirror, with about 400 MB an hour, which was not asked",
+    )
     assert verdict(True) == ("ok", f"{both.mirror.url} serves {name(0)}")
     both.mirror.faults[name(0)] = [503]
     status, detail = verdict(True)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from devtools.site import Site
 from ghtide.events.times import HOUR
 from tests.support.cli import run
-from tests.support.events import HOUR_0, event, hour_of_events, push, write_hour
+from tests.support.events import HOUR_0, event, hour_of_events, push, whole_hour, write_hour
 from tests.support.web import serving
 
 MARKUP = "<img src=x onerror=document.title='run'><script>document.title='run'</script>\"'"
@@ -17,7 +17,7 @@ expect.set_options(timeout=20_000)
 
 
 def test_from_an_empty_lake_to_a_coverage_calendar(page):
-    write_hour(hour_of_events(HOUR_0, 4000))
+    write_hour(whole_hour(HOUR_0))
     write_hour(hour_of_events(HOUR_0 + HOUR, 3), HOUR_0 + HOUR)
     broken = write_hour(hour_of_events(HOUR_0 + 3 * HOUR, 900), HOUR_0 + 3 * HOUR)
     broken.write_bytes(broken.read_bytes()[:-200])
