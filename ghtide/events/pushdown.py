@@ -4,10 +4,14 @@ BigQuery's Storage Read API takes no parameters. `Filter` holds only names witho
 backslashes, so they are safe as literals. Keywords, which may be any text, are left out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 
 from ghtide.events.filter import Filter
 from ghtide.events.repositories import Choice
+
+_Values = Collection[str] | Collection[int]
+_Test = Callable[[str, _Values], str]
+_MANY = 200
 
 
 def type_conditions(wanted: Filter) -> list[str]:
@@ -24,10 +28,11 @@ def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> l
     conditions = ["NOT " + wanted.bots.condition(actor)] if wanted.exclude_bots else []
     repo, actor = (f"LOWER(COALESCE({column}, ''))" for column in (repo, actor))
     chosen, excluded = wanted.choices()
+    test = one_of_many if wanted.meanings else one_of  # only a lake gives meanings
     if wanted.repos:
-        conditions.append(_has(chosen, repo, repo_id))
+        conditions.append(_has(chosen, repo, repo_id, test))
     if wanted.exclude_repos:
-        conditions.append("NOT " + _has(excluded, repo, repo_id))
+        conditions.append("NOT " + _has(excluded, repo, repo_id, test))
     if wanted.actors:
         conditions.append(one_of(actor, wanted.actors))
     if wanted.exclude_actors:
@@ -35,22 +40,31 @@ def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> l
     return conditions
 
 
-def _has(choice: Choice, repo: str, repo_id: str) -> str:
+def _has(choice: Choice, repo: str, repo_id: str, test: _Test) -> str:
     """`Choice.has` as SQL that is never NULL."""
-    conditions = _listed(repo, choice.entries)
-    if choice.ids:
-        conditions.append(one_of(f"COALESCE({repo_id}, -1)", choice.ids))
+    names = {entry for entry in choice.entries if "/" in entry}
+    columns: list[tuple[str, _Values]] = [
+        (repo, names),
+        (f"REGEXP_EXTRACT({repo}, '^[^/]*')", choice.entries - names),
+        (f"COALESCE({repo_id}, -1)", choice.ids),
+    ]
+    conditions = [test(column, values) for column, values in columns if values]
     if choice.names:
-        conditions.append(f"({repo_id} IS NULL AND {one_of(repo, choice.names)})")
+        conditions.append(f"({repo_id} IS NULL AND {test(repo, choice.names)})")
     return f"({' OR '.join(conditions)})"
 
 
-def _listed(repo: str, entries: frozenset[str]) -> list[str]:
-    names = {entry for entry in entries if "/" in entry}
-    columns = ((repo, names), (f"REGEXP_EXTRACT({repo}, '^[^/]*')", entries - names))
-    return [one_of(column, values) for column, values in columns if values]
-
-
-def one_of(column: str, values: Iterable[str] | Iterable[int]) -> str:
+def one_of(column: str, values: _Values) -> str:
     """A test that the column has one of the values, which must be safe as literals."""
-    return f"({column} IN ({', '.join(sorted(map(repr, values)))}))"
+    return f"({column} IN ({_literals(values)}))"
+
+
+def one_of_many(column: str, values: _Values) -> str:
+    """`one_of` for DuckDB alone, which within an OR would compare each row with each value."""
+    if len(values) < _MANY:
+        return one_of(column, values)
+    return f"({column} IN (SELECT unnest([{_literals(values)}])))"
+
+
+def _literals(values: _Values) -> str:
+    return ", ".join(sorted(map(repr, values)))

@@ -8,7 +8,7 @@ import msgspec
 
 from ghtide.digests import digest
 from ghtide.events.names import REPO_OR_OWNER
-from ghtide.events.pushdown import one_of
+from ghtide.events.pushdown import one_of, one_of_many
 from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
 from ghtide.query.cache import Cache
 from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
@@ -69,7 +69,7 @@ def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> froze
 def _listed(entries: frozenset[str]) -> str:
     """The index is sorted by owner, so the first test skips most of it."""
     owners = set(map(owner_of, entries))
-    listed = f"{one_of('name', entries)} OR {one_of('owner', entries)}"
+    listed = f"{one_of_many('name', entries)} OR {one_of_many('owner', entries)}"
     return f"{one_of('owner', owners)} AND ({listed})"
 
 

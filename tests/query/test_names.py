@@ -65,6 +65,19 @@ def test_names_and_owners_select_and_exclude_whole_repositories():
     assert found(repos=["ann"], exclude_repos=["acme/app"]) == [4]
 
 
+def test_a_long_list_selects_as_a_short_one():
+    names = [f"acme/app-{id}" for id in range(1, 301)]
+    listed = [event(id, repo=name, repo_id=id) for id, name in enumerate(names, 1)]
+    others = [
+        event(0, repo="ann/app", repo_id=1),
+        without_id(301, names[1]),
+        without_id(302, "a/b"),
+    ]
+    run(write_hour(listed + others))
+    assert found(repos=names) == list(range(302))
+    assert found(exclude_repos=names) == [302]
+
+
 def test_a_rename_outside_the_range_counts():
     in_hour(0, "ann/app")
     in_hour(1, "acme/app")
