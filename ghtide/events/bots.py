@@ -26,7 +26,7 @@ _SERVICE_ACCOUNTS = """
 # A separator must set the word off, so that `abbot` is a person. Python, DuckDB and BigQuery all
 # read this pattern, so it has no backslash and no capturing group.
 _NAME_PATTERN = (
-    "(?:^|[-_])(?:ro)?bot[-_]|[-_](?:(?:ro)?bot[0-9]*|ci|jenkins|automation)$"
+    "(?:^|[-_])(?:ro)?bot[-_]|[-_](?:(?:ro)?bot[0-9]*|ci|automation)$"
     f"|^(?:{'|'.join(_SERVICE_ACCOUNTS)})$"
 )
 _has_bot_name = re.compile(_NAME_PATTERN).search

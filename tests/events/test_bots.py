@@ -20,7 +20,18 @@ BOTS = [
     "bors",
     "codecov-io",
 ]
-PEOPLE = ["abbot", "talbot", "botond", "robotics-fan", "marci", "copilots", "ghost", "ann", None]
+PEOPLE = [
+    "abbot",
+    "talbot",
+    "botond",
+    "robotics-fan",
+    "marci",
+    "tom-jenkins",
+    "copilots",
+    "ghost",
+    "ann",
+    None,
+]
 LOGINS = st.sampled_from(BOTS + PEOPLE)
 LISTS = st.dictionaries(
     st.sampled_from(["ann", "abbot", "acme-bot", "renovate[bot]", "bors"]), st.booleans()
