@@ -4,7 +4,7 @@ The archive loses types unequally. An hour of July 2026 had 165,000 events, but 
 requests, so the total says little.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from statistics import median_low
@@ -46,6 +46,7 @@ _FLOORS = (
 _FAR_BELOW = 4  # times; within three hours, the daily rhythm changes counts by less than two
 _FEWEST_TO_COMPARE = 100  # smaller counts differ that much by chance
 _FIRST_YEAR_OF_COMMENTS = 2012
+_STRETCH = 24
 
 # By then GH Archive caught little besides pushes, and only the mirror's hours were this large.
 _MOSTLY_PUSHES_FROM = datetime(2026, 2, 1, tzinfo=UTC)
@@ -80,13 +81,14 @@ def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str
             thin[hour] = thin[hour] | types if hour in thin else types
 
     in_order = sorted(hours.items())
-    by_type = [(hour, one.types) for hour, one in in_order if one.types is not None]
+    counted = [hour for hour, one in in_order if one.types is not None]
+    by_type = [one.types for _, one in in_order if one.types is not None]
     for type in COUNTED_TYPES:
-        counts = {hour: types.get(type, 0) for hour, types in by_type}
-        mark(_too_few(counts, type), frozenset([type]))
+        counts = [types.get(type, 0) for types in by_type]
+        mark(_too_few(counted, counts, type), frozenset([type]))
 
     totals = {hour: one.seen for hour, one in in_order if one.types is None}
-    mark(_too_few(totals, None), EVERY_TYPE)
+    mark(_too_few(list(totals), list(totals.values()), None), EVERY_TYPE)
     recent = (hour for hour in totals if hour >= _MOSTLY_PUSHES_FROM)
     mark((h for h in recent if totals[h] < _FEWEST_AT_THE_MIRROR), EVERY_TYPE - {"PushEvent"})
     return thin
@@ -113,15 +115,23 @@ def _stand_in(type: str) -> str:
     return "PushEvent" if type in ("CreateEvent", "DeleteEvent") else "PullRequestEvent"
 
 
-def _too_few(counts: dict[datetime, int], type: str | None) -> Iterable[datetime]:
-    """`counts` is in time order."""
-    numbers = list(counts.values())
-    for index, (hour, count) in enumerate(counts.items()):
-        if count < fewest_events(hour.year, type):
-            yield hour
-        # The test of the largest spares most hours of a long ledger the slower one.
-        elif count * _FAR_BELOW < max(numbers[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]):
-            around = (hour + step * HOUR for step in range(-NEIGHBOURS, NEIGHBOURS + 1) if step)
-            usual = median_low([counts[other] for other in around if other in counts] or [0])
-            if usual >= _FEWEST_TO_COMPARE and count * _FAR_BELOW < usual:
-                yield hour
+def _too_few(hours: list[datetime], counts: list[int], type: str | None) -> Iterator[datetime]:
+    """Of hours in time order, yields those whose count is thin."""
+    for start in range(0, len(hours), _STRETCH):
+        end = min(start + _STRETCH, len(hours))
+        first = max(start - NEIGHBOURS, 0)
+        near = counts[first : end + NEIGHBOURS]
+        # Most stretches of a long ledger are even, and floors only rise with the years.
+        floor = fewest_events(hours[end - 1].year, type)
+        if min(near) >= floor and min(near) * _FAR_BELOW >= max(near):
+            continue
+        by_hour = dict(zip(hours[first : end + NEIGHBOURS], near, strict=True))
+        yield from (hour for hour in hours[start:end] if _is_thin(hour, by_hour, type))
+
+
+def _is_thin(hour: datetime, counts: dict[datetime, int], type: str | None) -> bool:
+    if counts[hour] < fewest_events(hour.year, type):
+        return True
+    around = (hour + step * HOUR for step in range(-NEIGHBOURS, NEIGHBOURS + 1) if step)
+    usual = median_low([counts[other] for other in around if other in counts] or [0])
+    return usual >= _FEWEST_TO_COMPARE and counts[hour] * _FAR_BELOW < usual

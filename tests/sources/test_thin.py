@@ -51,6 +51,13 @@ def test_a_type_far_below_its_neighbours_is_thin_though_above_its_floor():
     assert [row.reason for row in rows(hours)] == [None, None, "thin for IssuesEvent", None, None]
 
 
+def test_a_dip_is_found_wherever_it_lies_in_a_long_ledger():
+    for dip in range(60):
+        poor = MIRRORED | {"IssuesEvent": 9_000}
+        hours = [read(SEPTEMBER + n * HOUR, poor if n == dip else MIRRORED) for n in range(60)]
+        assert [row.hour for row in rows(hours) if row.thin] == [SEPTEMBER + dip * HOUR]
+
+
 def test_a_burst_does_not_make_the_hours_beside_it_thin():
     burst = MIRRORED | {"IssuesEvent": 400_000}
     hours = [read(SEPTEMBER + n * HOUR, burst if 4 <= n < 7 else MIRRORED) for n in range(11)]
