@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from ghtide.errors import UsageError
-from ghtide.events.bots import BOT_SUFFIX as BOT_SUFFIX
 from ghtide.events.bots import Bots
 from ghtide.events.event import Event
 from ghtide.events.names import LOGIN, REPO_OR_OWNER

@@ -23,6 +23,8 @@ class Repository(NamedTuple):
     id: int
     sightings: tuple[Sighting, ...]
     """Those with a name, the latest last."""
+    found_by: frozenset[str]
+    """Those of its names that no other repository has had since."""
 
     @property
     def name(self) -> str:
@@ -97,13 +99,14 @@ def meanings_of(entries: Iterable[str], sightings: Iterable[Sighting]) -> frozen
     taken_over = defaultdict(list)
     for id, its_sightings in sorted(by_id.items()):
         if named := tuple(sighting for sighting in its_sightings if sighting.name):
-            repositories[id] = Repository(id, named)
+            found_by = (one.name for one in named if bearers[one.name][-1] == id)
+            repositories[id] = Repository(id, named, frozenset(found_by))
             owner = owner_of(named[-1].name)
             if any(owner_of(sighting.name) != owner for sighting in its_sightings):
                 taken_over[owner].append(repositories[id])
 
     def meaning(entry: str, meant: list[Repository], others: Iterable[int] = ()) -> Meaning:
-        names = (name for one in meant for name in one.names if bearers[name][-1] == one.id)
+        names = (name for one in meant for name in one.found_by)
         namesakes = tuple(repositories[id] for id in sorted(others))
         return Meaning(entry, tuple(meant), frozenset(names), namesakes)
 

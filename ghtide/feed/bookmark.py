@@ -94,5 +94,8 @@ def _receipts(snapshot: Snapshot) -> Iterator[str]:
 def _identity(wanted: Filter) -> str:
     """What the lake has learnt since of a rename can make a filter select older events."""
     chosen, excluded = wanted.choices()
-    rest = chosen.names - wanted.repos, excluded.ids, excluded.names
-    return digest(filter_id(wanted), sorted(chosen.ids), *(map(sorted, rest) if any(rest) else ()))
+    parts = [filter_id(wanted), sorted(chosen.ids)]
+    other_names = chosen.names - wanted.repos
+    if other_names or excluded.ids:  # without these, it stays what the first release recorded
+        parts += [sorted(other_names), sorted(excluded.ids), sorted(excluded.names)]
+    return digest(*parts)

@@ -1,13 +1,14 @@
 """Looks up what names stand for, in an index of all the names that a lake's repositories had."""
 
-from collections.abc import Iterable
+import re
+import threading
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
 import msgspec
 
 from ghtide.digests import digest
-from ghtide.events.names import REPO_OR_OWNER
 from ghtide.events.pushdown import one_of, one_of_many
 from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
 from ghtide.query.cache import Cache
@@ -18,7 +19,7 @@ from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
 
 _KINDS: tuple[Kind, ...] = ("events", "issues", "repos")
-_NAME = "[a-z0-9_.-]{1,100}/[a-z0-9_.-]{1,100}"
+_NAME = re.compile("[a-z0-9_.-]{1,100}/[a-z0-9_.-]{1,100}")  # and so safe in SQL text
 # Files that are newer than the index are read for each question, until there are this many.
 _MOST_NEW_FILES, _MOST_NEW_ROWS = 16, 100_000
 _MERGED = """
@@ -30,21 +31,17 @@ _LOOK_UP = """
 SELECT repo_id, name, min(first), max(last), in_events
 FROM sightings WHERE {condition} AND ({private} OR NOT is_private) GROUP BY ALL
 """
+_indexing = threading.Lock()
+"""A server's threads would otherwise each build the index."""
 
 
-@lru_cache(maxsize=64)  # a server is asked about the same repositories again and again
+@lru_cache(maxsize=16)  # a server is asked about the same repositories again and again
 def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> frozenset[Meaning]:
     """What the entries mean in the lake. Without `private`, private events tell nothing."""
-    # The API's redirect, or an event that was not kept, may be all that tells of a name. Such
-    # notes have no time, so they are given the earliest ones, in the order they were written.
-    noted = [
-        Sighting(name.repo_id, name.repo, time, time, in_events=False)
-        for second, name in enumerate(notes.read_names(snapshot))
-        if name.repo_id and "/" in name.repo and REPO_OR_OWNER.fullmatch(name.repo)
-        for time in [from_micros(second * 10**6)]
-    ]
+    noted = list(_noted(snapshot))
     with empty_database() as db, plain_errors():
-        _open_index(db, snapshot)
+        with _indexing:
+            _open_index(db, snapshot)
 
         def where(condition: str) -> set[Sighting]:
             rows = db.sql(_LOOK_UP.format(condition=condition, private=private)).fetchall()
@@ -64,6 +61,17 @@ def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> froze
         others = (one.name for one in found if one.name and not is_listed(one.name, entries))
         found |= named(frozenset(others))
     return meanings_of(entries, found)
+
+
+def _noted(snapshot: Snapshot) -> Iterator[Sighting]:
+    """The names that runs noted: of an event that was not kept, or that the API redirects from.
+
+    Notes have no time, so they count as older than any row, in the order they were written.
+    """
+    for second, name in enumerate(notes.read_names(snapshot)):
+        if name.repo_id and _NAME.fullmatch(name.repo):
+            time = from_micros(second * 10**6)
+            yield Sighting(name.repo_id, name.repo, time, time, in_events=False)
 
 
 def _listed(entries: frozenset[str]) -> str:
@@ -86,7 +94,7 @@ def _open_index(db: Database, snapshot: Snapshot) -> None:
         for kind in _KINDS
     }
     open_bucket(db, snapshot.root)
-    db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME, **scans)}")
+    db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME.pattern, **scans)}")
     db.execute(f"CREATE VIEW sightings AS FROM fresh {'UNION ALL FROM earlier' if batch else ''}")
     is_behind = len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS
     if is_behind or not batch:
@@ -101,7 +109,7 @@ def _version(snapshot: Snapshot, batch: int, receipts: int) -> str:
     return f"{batch}_{receipts}_{digest(msgspec.json.encode(last_receipt))}"
 
 
-def _usable(snapshot: Snapshot, versions: list[str]) -> Iterable[tuple[int, str]]:
+def _usable(snapshot: Snapshot, versions: list[str]) -> Iterator[tuple[int, str]]:
     """The versions that were made from this snapshot or an earlier one, with their last batch."""
     for version in versions:
         batch, receipts = map(int, version.split("_")[:2])

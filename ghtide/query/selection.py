@@ -104,9 +104,8 @@ def gaps(snapshot: Snapshot, wanted: Filter, view: View = "events") -> Coverage:
         recorded = replace(recorded, types=frozenset({"PushEvent"}))
     if wanted.start:
         recorded = replace(recorded, start=max(wanted.start, FIRST_HOUR))
-    return coverage(
-        ledger_for(snapshot, wanted.of_repos()), recorded, notes.retained_from(snapshot)
-    )
+    ledger = ledger_for(snapshot, wanted.of_repos())
+    return coverage(ledger, recorded, notes.retained_from(snapshot))
 
 
 def warnings(snapshot: Snapshot, wanted: Filter, view: View) -> list[str]:
@@ -128,9 +127,8 @@ def reused_names(wanted: Filter) -> list[str]:
                 continue
             if wanted.start and wanted.start > seen[-1].last:
                 continue
-            cure = f"--repo {seen[-1].name}"
-            if seen[-1].name == meaning.entry:
-                cure = f"'ghtide sql' with repo_id = {other.id}"
+            names = [one.name for one in seen if one.name in other.found_by]
+            cure = f"--repo {names[-1]}" if names else f"'ghtide sql' with repo_id = {other.id}"
             warnings.append(
                 f"{meaning.entry} was the name of another repository until {until:%Y-%m-%d}, "
                 f"whose events are left out; {cure} finds those"

@@ -85,9 +85,8 @@ def _parts(corpus: Corpus, terms: Terms, wanted: Filter) -> Iterator[Sql]:
 def _first_pushes(corpus: Corpus, wanted: Filter) -> str:
     """A clause that keeps, of each commit, the first push that the filter selects."""
     by_actor = wanted.actors or wanted.exclude_actors or wanted.exclude_bots
-    by_name = (
-        wanted.repos or wanted.exclude_repos
-    )  # an owner may have only a repository's later pushes
+    # An owner's entry may select only some of a transferred repository's pushes.
+    by_name = wanted.repos or wanted.exclude_repos
     if not corpus.resident or by_actor or by_name or corpus.hides_events(wanted):
         return f"QUALIFY sha IS NULL OR 1 = row_number() OVER {EACH_COMMIT}"
     if wanted.start:
@@ -111,8 +110,8 @@ def _literal_in(pattern: str) -> str:
     if "|" in pattern:
         return ""
     plain_start = re.split(r"[(\[{\\]", pattern)[0]
-    # A quantifier may follow a run, and make its last character optional.
-    return max((run[:-1] for run in re.findall("[A-Za-z0-9 ]*", plain_start)), key=len)
+    runs: list[str] = re.findall("[A-Za-z0-9 ]*", plain_start)
+    return max(runs, key=len)[:-1]  # a quantifier may make the last character optional
 
 
 def columns_for(terms: Terms) -> list[str]:

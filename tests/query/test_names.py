@@ -107,6 +107,9 @@ def test_a_reused_name_is_another_repository_and_the_answer_says_so():
     assert not said(repos=["acme/app", "acme"])
     assert not said(repos=["acme/app"], start=HOUR_0 + HOUR)
 
+    run(in_hour(5, "acme/legacy", 10))
+    assert said(repos=["acme/app"])[0] == f"{lead}; 'ghtide sql' with repo_id = 7 finds those"
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_moves_select_what_a_replay_of_them_gives(seed):
