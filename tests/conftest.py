@@ -1,5 +1,6 @@
 import os
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -19,6 +20,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ.update(emulators.NO_PROBES)
 os.environ.pop("GITHUB_TOKEN", None)
+OFFLINE = Path(__file__).parent / "support/offline"
+os.environ["PYTHONPATH"] = str(OFFLINE)
+runpy.run_path(OFFLINE / "sitecustomize.py")
 
 SAMPLES = Path(os.environ.get("GHTIDE_SAMPLES", emulators.ROOT.parent / "shared/data"))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -10,10 +10,9 @@ import msgspec
 import pyarrow as pa
 
 from ghtide.events.fields import Fields, read_fields
+from ghtide.events.times import utc
 from ghtide.query.database import Database
 from ghtide.query.deadline import feeding_cursor
-from ghtide.stores.lake.columns import array_of
-from ghtide.stores.lake.files import from_micros
 from ghtide.stores.lake.schema import EVENTS, TIME
 
 _BATCH_ROWS = 4096
@@ -74,7 +73,7 @@ class _FieldRows:
                 parsed = _parse(events)
                 columns = [events[name] for name in _PASSED_ON]
                 for field in self._fields:
-                    columns.append(array_of(list(map(attrgetter(field.name), parsed)), field))
+                    columns.append(pa.array(map(attrgetter(field.name), parsed), field.type))
                 yield pa.RecordBatch.from_arrays(columns, schema=self._schema)
 
 
@@ -84,7 +83,7 @@ def _parse(events: pa.RecordBatch) -> list[Fields]:
             read_fields,
             events["type"].to_pylist(),
             events["action"].to_pylist(),
-            map(cache(from_micros), events["created_at"].view(pa.int64()).to_pylist()),
+            (utc(micros // 10**6) for micros in events["created_at"].view(pa.int64()).to_pylist()),
             events["actor"].to_pylist(),
             events["actor_id"].to_pylist(),
             events["payload"].view(pa.binary()).to_pylist(),
