@@ -9,7 +9,7 @@ def _refuse_other_hosts(event, arguments):
     import socket
 
     host = arguments[0].decode() if isinstance(arguments[0], bytes) else arguments[0] or ""
-    is_name = ":" not in host and any(letter.isalpha() for letter in host)
+    is_name = ":" not in host and host[:1].isalpha()
     if is_name and host not in ("localhost", socket.gethostname()):
         raise socket.gaierror(socket.EAI_NONAME, f"tests do not look up {host}")
 
