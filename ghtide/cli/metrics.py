@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from ghtide.cli.output import print_table
+from ghtide.cli.stopping import stops_at_once
 from ghtide.errors import TransientError, UsageError
 from ghtide.metrics.health import health
 from ghtide.metrics.scope import Scope
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _MOST_RUNS_AN_HOUR = 3600
 
 
+@stops_at_once
 def metrics(settings: Settings, arguments: Namespace) -> None:
     _check(arguments)
     if arguments.influx:

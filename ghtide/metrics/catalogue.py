@@ -53,4 +53,17 @@ METRICS = [
     Metric("median_days_between_releases", "Median days between releases", RELEASES),
     Metric(IN_LABEL, "Median hours in a label", LABELS),
 ]
+OF_PULL_CLOSINGS = frozenset(
+    {
+        "pulls_declined",
+        "open_pulls",
+        "median_days_open_pulls",
+        "median_hours_to_close_pulls",
+        "median_hours_to_close_pulls" + WITH_OPEN,
+        "median_hours_to_merge" + WITH_OPEN,
+        "median_hours_to_first_response_pulls" + WITH_OPEN,
+        IN_LABEL,
+    }
+)
+"""The metrics that depend on when unmerged pull requests were closed."""
 BY_NAME = {metric.name: metric for metric in METRICS}

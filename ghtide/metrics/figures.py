@@ -87,7 +87,7 @@ def _figures(db: Database, periods: list[Period], end: int, brief: bool) -> dict
         for period, name, figure in _waits(db, "item_waits", periods):
             found[period][name, None] = figure
         for period, label, figure in _waits(db, "label_waits", periods):
-            if figure.value is not None or figure.waiting:
+            if figure.value is not None or figure.waiting or figure.unsure:
                 found[period][IN_LABEL, label] = figure
     return {period: found[period.start] for period in periods}
 

@@ -10,20 +10,18 @@ from msgspec.structs import replace
 
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
-from ghtide.events.renames import follow
 from ghtide.events.times import now
-from ghtide.metrics.catalogue import BY_NAME, IN_LABEL, METRICS, WITH_OPEN, Metric
+from ghtide.metrics.catalogue import BY_NAME, IN_LABEL, METRICS, OF_PULL_CLOSINGS, WITH_OPEN, Metric
 from ghtide.metrics.figures import By, Figure, Figures, Period, by_repo, figures, periods_of
 from ghtide.metrics.history import lives, lives_of_parts
-from ghtide.metrics.knowledge import MERGE_UNKNOWN, Knowledge
+from ghtide.metrics.knowledge import CLOSING_UNDATED, MERGE_UNKNOWN, Knowledge
 from ghtide.metrics.needs import RELEASES, TALK
 from ghtide.metrics.rows import Row, as_table
 from ghtide.metrics.scope import Scope
 from ghtide.metrics.spans import BEGINNING, Span
 from ghtide.query.database import Database
-from ghtide.query.selection import selected
+from ghtide.query.selection import reused_names, selected
 from ghtide.settings import Settings
-from ghtide.stores.lake.notes import read_names
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
@@ -33,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _COMPARED = ("issues_opened", "pulls_opened", "pulls_merged", "median_hours_to_merge")
 _EXTENT = """
-SELECT min(first), max(last) + 1 FROM (
+SELECT min(first), max(last) + 1, (SELECT min(undated_from) FROM lives) FROM (
     SELECT min(least(created, closed, merged, updated)) AS first,
            max(greatest(created, closed, merged, updated)) AS last FROM lives
     UNION ALL SELECT min(time), max(time) FROM acts
@@ -42,8 +40,8 @@ SELECT min(first), max(last) + 1 FROM (
 """
 _UNKNOWNS = """
 SELECT count(*) FILTER (created IS NULL), count(*) FILTER (created IS NOT NULL AND NOT start_seen),
-       count(*) FILTER (merge_unknown)
-FROM lives WHERE updated >= ? AND coalesce(created, 0) < ?
+       count(*) FILTER (merge_unknown), count(*) FILTER (closed_undated)
+FROM lives WHERE (updated >= ? OR closed_undated) AND coalesce(created, 0) < ?
 """
 
 
@@ -62,24 +60,37 @@ def health(settings: Settings, by: By | None = None, ignore: Iterable[str] = ())
 
 @contextmanager
 def health_of(
-    snapshot: Snapshot, settings: Settings, ignore: Iterable[str] = ()
+    snapshot: Snapshot, settings: Settings, ignore: Iterable[str] = (), public: bool = False
 ) -> Iterator["Health"]:
-    wanted = selected(settings, snapshot)
+    """The health of the selected repositories. For the `public`, private ones do not exist."""
+    wanted = selected(settings, snapshot, public=public)
     authors = [ignore] if isinstance(ignore, str) else list(ignore)
-    ignored = Scope(ignore_authors=authors).ignored() | wanted.exclude_actors
-    with lives(snapshot, wanted, ignored) as db:
+    with lives(snapshot, wanted, _ignored(wanted, *authors)) as db:
         yield Health(db, snapshot, wanted)
 
 
-def health_of_each(snapshot: Snapshot, settings: Settings) -> dict[str, list[Row]]:
-    """The rows of each entry of `repos` by itself, from one reading of the lake."""
-    wanted, names = selected(settings, snapshot), read_names(snapshot)
+def health_of_each(
+    snapshot: Snapshot, settings: Settings, public: bool = False
+) -> dict[str, list[Row]]:
+    """The rows of each entry of `repos` by itself, from one reading of the lake.
+
+    The `public` gets no entry without public items, since its name may be private.
+    """
+    wanted = selected(settings, snapshot, public=public)
     found = {}
-    with lives_of_parts(snapshot, wanted, wanted.exclude_actors) as narrowed:
+    with lives_of_parts(snapshot, wanted, _ignored(wanted)) as narrowed:
         for entry in sorted(wanted.repos):
-            part = follow(replace(wanted, repos=frozenset([entry]), repo_ids=frozenset()), names)
-            found[entry] = Health(narrowed(part), snapshot, part).rows(None)
+            named = {entry, *wanted.exclude_repos}
+            meanings = frozenset(one for one in wanted.meanings if one.entry in named)
+            part = replace(wanted, repos=frozenset([entry]), meanings=meanings)
+            its_health = Health(narrowed(part), snapshot, part)
+            if not (public and its_health.is_empty):
+                found[entry] = its_health.rows(None)
     return found
+
+
+def _ignored(wanted: Filter, *authors: str) -> frozenset[str]:
+    return Scope(ignore_authors=[*authors, *wanted.exclude_actors]).ignored()
 
 
 def _range(wanted: Filter, first: int, until: int) -> Span:
@@ -99,7 +110,7 @@ class Health:
 
     def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
         self._db, self._wanted = db, wanted
-        [(first, last)] = db.sql(_EXTENT).fetchall()
+        [(first, last, self._undated_from)] = db.sql(_EXTENT).fetchall()
         self.knowledge = Knowledge(db, "lives", snapshot, wanted, last)
         self.is_empty = first is None
         since, until = self.knowledge.watched() or (0, 0)
@@ -148,6 +159,7 @@ class Health:
                 value = figure.value and round(figure.value, 4)
                 head = period.start, metric.name, label
                 doubtful = figure.unsure or (metric.of_merges and merges_unknown)
+                doubtful = doubtful or self._may_have_undated_closing(metric, end)
                 if covered == 1 and not doubtful and self._knows_beyond(metric, start, end, value):
                     yield Row(*head, value, figure.waiting, "complete", covered, None)
                     continue
@@ -156,6 +168,12 @@ class Health:
                     yield Row(*head, value, figure.waiting or None, "incomplete", covered, fill)
                 else:
                     yield Row(*head, None, figure.waiting or None, "unknown", covered, fill)
+
+    def _may_have_undated_closing(self, metric: Metric, end: int) -> bool:
+        """Such a closing may belong in any period after the earliest time that it can have."""
+        if self._undated_from is None or metric.name not in OF_PULL_CLOSINGS:
+            return False
+        return bool(self._undated_from < (self.end if metric.reach == "future" else end))
 
     def _knows_beyond(self, metric: Metric, start: int, end: int, value: float | None) -> bool:
         """Whether the times outside its period, on which a value also rests, are known."""
@@ -170,13 +188,15 @@ class Health:
 
     def warnings(self) -> list[str]:
         if self.is_empty:
-            return [self.knowledge.nothing()]
+            return [self.knowledge.nothing(), *reused_names(self._wanted)]
         found = self.knowledge.explain(TALK, self.start, self.end, past=True)
+        found += reused_names(self._wanted)
         [counts] = self._db.execute(_UNKNOWNS, [self.start, self.end]).fetchall()
         lacks = (
             ("item", "of unknown creation time, which no opening, backlog or waiting time counts"),
             ("item", "whose start was not seen, so that the first response is unknown"),
             ("pull request", MERGE_UNKNOWN),
+            ("pull request", CLOSING_UNDATED),
         )
         found += [
             f"{counted(count, noun)} {lack}"

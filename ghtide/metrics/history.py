@@ -2,35 +2,51 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
+from msgspec.structs import replace
+
 from ghtide.digests import digest
+from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
-from ghtide.events.pushdown import name_conditions, type_conditions
-from ghtide.metrics.cache import Cache
+from ghtide.events.names import LOGIN
+from ghtide.events.pushdown import name_conditions, one_of, type_conditions
+from ghtide.metrics.hidden import hidden_repos
 from ghtide.metrics.needs import RELEASE_TYPES, TALK_TYPES
+from ghtide.query.cache import Cache
 from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors
-from ghtide.query.selection import define_forgotten
+from ghtide.query.fields import register_fields
+from ghtide.query.selection import define_forgotten, where
+from ghtide.sources.github.facts import COPILOT, COPILOT_ALIASES
 from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
 
 _FACTS: tuple[Kind, ...] = ("issues", "issue_events", "comments")
-_LIVES = ("repos", "lives", "acts", "reviews", "open_spells", "label_spells", "published")
-_SCRIPTS = ("sightings", "history", "changes", "lives")
-_BUSIEST = """
-SELECT max(repo), sum(n)::BIGINT AS weight FROM (
-    SELECT repo, count(DISTINCT number) AS n FROM issues_files GROUP BY repo
-    UNION ALL
-    SELECT repo, count(*) FROM events WHERE {types} AND contains(repo, '/') GROUP BY repo
-)
-GROUP BY lower(repo) ORDER BY weight DESC, 1
+_LIVES = (
+    "repos", "lives", "acts", "reviews", "open_spells", "label_spells", "response_waits",
+    "published",
+)  # fmt: skip
+_HISTORY = ("sources", "dates", "history", "changes", "drafts")
+_SCRIPTS = ("sightings", "typed_bots", *_HISTORY, "lives")
+_ACCOUNT_FIELDS = ["author", "author_id", "commenter", "commenter_id"]
+_SIGHTED_FIELDS = [
+    *_ACCOUNT_FIELDS, "number", "is_pull_request", "title", "state", "is_draft", "merged",
+    "opened_at", "updated_at", "closed_at", "merged_at", "dated_early", "labels", "labels_after",
+    "label", "tag", "comment_id", "comment_body", "commented_at", "review_state",
+]  # fmt: skip
+_MACROS = f"""
+CREATE MACRO seconds(time) AS epoch_us(time) // 1000000;
+CREATE MACRO usual_login(login) AS CASE
+    WHEN suffix(login, ']') AND {one_of("lower(login)", COPILOT_ALIASES)} THEN '{COPILOT}'
+    WHEN login <> 'ghost' THEN login  -- that is REST's stand-in for every deleted account
+END
 """
 
 
 @contextmanager
 def history(snapshot: Snapshot, wanted: Filter) -> Iterator[Database]:
-    """A database with `items`, `item_events` and `item_comments`; see sql/history.sql."""
+    """A database with `items`, `item_events`, `item_comments` and the macro `is_bot(login)`."""
     with empty_database() as db, plain_errors():
         _Builder(db, snapshot, wanted).history()
         yield db
@@ -51,7 +67,8 @@ def lives_of_parts(
     """Reads the lake once, and gives a function that narrows `lives` to a part of `wanted`."""
 
     def narrowed(part: Filter) -> Database:
-        projects = f"SELECT project FROM whole.repos WHERE {_condition(part, 'spelling')}"
+        condition = " AND ".join(_repo_conditions(part, "spelling"))
+        projects = f"SELECT project FROM whole.repos WHERE {condition}"
         for table in _LIVES:
             rows = f"FROM whole.{table} WHERE project IN ({projects})"
             db.execute(f"CREATE OR REPLACE TABLE main.{table} AS {rows}")
@@ -64,96 +81,142 @@ def lives_of_parts(
         yield narrowed
 
 
-def busiest(snapshot: Snapshot, most: int) -> tuple[list[str], int]:
+def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[str], int]:
     """Repositories by their items and those items' events, and how many there are in all."""
-    [types] = type_conditions(Filter(types=TALK_TYPES))
+    wanted = Filter(types=TALK_TYPES, private_repos=not public)
+    events, facts = where(wanted, "events").text, _fact_condition(snapshot, wanted)
     with connect(snapshot) as db:
-        repos = db.sql(_BUSIEST.format(types=types)).to_arrow_table()
+        repos = db.sql(script("busiest").format(events=events, facts=facts)).to_arrow_table()
     return repos[0][:most].to_pylist(), repos.num_rows
 
 
 @cache
 def script(name: str) -> str:
+    """The text of one of this package's SQL files."""
     return files(__package__).joinpath(f"sql/{name}.sql").read_text()
 
 
-def _condition(wanted: Filter, repo: str = "repo") -> str:
-    names = name_conditions(wanted.of_repos(), repo=repo, repo_id="repo_id", actor="actor")
-    return " AND ".join(names) or "true"
+@cache
+def _code_version() -> str:
+    """A digest of all that decides what the cached tables hold."""
+    fields = files("ghtide.events").joinpath("fields.py").read_bytes()
+    return digest(fields, _MACROS, *map(script, _SCRIPTS))
+
+
+def _repo_conditions(wanted: Filter, repo: str = "repo") -> list[str]:
+    conditions = name_conditions(wanted.of_repos(), repo=repo, repo_id="repo_id", actor="actor")
+    return conditions or ["true"]
+
+
+def _fact_condition(snapshot: Snapshot, wanted: Filter) -> str:
+    hidden = hidden_repos(snapshot, wanted.private_repos)
+    return " AND ".join(_repo_conditions(wanted) + hidden.conditions())
 
 
 class _Builder:
     """It opens the lake's own files only for what the cache lacks."""
 
     def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
-        self._db, self._snapshot = db, snapshot
-        self._condition = _condition(wanted)
-        self._cache = Cache(db, snapshot, digest(self._condition, *map(script, _SCRIPTS)))
-        self._lake_is_open = self._has_sightings = False
+        self._db, self._snapshot, self._rule = db, snapshot, wanted.bots
+        events = replace(
+            wanted.of_repos(), types=TALK_TYPES | RELEASE_TYPES, private_repos=wanted.private_repos
+        )
+        self._event_condition = where(events, "events").text
+        self._fact_condition = _fact_condition(snapshot, wanted)
+        self._cache = Cache(db, snapshot, "metrics", digest(_code_version(), self._event_condition))
+        self._lake_is_open = False
         db.execute("SET preserve_insertion_order = false")
 
     def history(self) -> None:
         self._open_lake()
-        self._sight()
-        self._db.execute(script("history") + script("changes"))
+        self._db.execute(
+            f"CREATE MACRO is_bot(login) AS {self._bots.condition('login')};"
+            f"CREATE VIEW chosen_issues AS FROM issues_files WHERE {self._fact_condition};"
+            f"CREATE VIEW sightings AS FROM {self._sightings};" + "".join(map(script, _HISTORY))
+        )
 
     def lives(self, ignored: list[str]) -> None:
-        sighted = 0
-        if self._snapshot.files("events"):
-            self._sight()
-            sighted = self._rows("sightings")
-        version = digest(self._newest(*_FACTS), sighted, ignored)
+        sighted = len(self._db.table(self._sightings)) if self._snapshot.files("events") else 0
+        bots = self._bots.condition("login")
+        version = digest(self._newest(*_FACTS), self._fact_condition, sighted, bots, ignored)
         if all(self._cache.load(table, version) for table in _LIVES):
             return
         self._db.execute("".join(f"DROP VIEW IF EXISTS {table};" for table in _LIVES))
         self.history()
         self._db.execute("SET VARIABLE ignored = ?::VARCHAR[]", [ignored])
         self._db.execute(script("lives"))
-        if self._rows("lives"):
+        if len(self._db.table("lives")):
             self._cache.keep(_LIVES, version)
 
-    def _open_lake(self) -> None:
-        if not self._lake_is_open:
-            self._lake_is_open = True
-            create_views(self._db, self._snapshot)
-            self._db.execute(
-                "CREATE MACRO seconds(time) AS epoch_us(time::TIMESTAMPTZ) // 1000000;"
-                f"CREATE VIEW chosen_issues AS FROM issues_files WHERE {self._condition}"
-            )
+    @cached_property
+    def _sightings(self) -> str:
+        """The name of a view with the rows of sql/sightings.sql."""
 
-    def _sight(self) -> None:
-        """Makes `sightings`. Parsing payloads is slow, so each is parsed only when it is new."""
-        if self._has_sightings:
-            return
-        self._has_sightings = True
+        def parse(table: str, after: int) -> None:
+            chosen = f"batch > {after} AND repo IS NOT NULL AND {self._event_condition}"
+            register_fields(self._db, "chosen_events", _SIGHTED_FIELDS, chosen)
+            self._db.execute(f"CREATE TABLE {table} AS {script('sightings')}")
+
+        # Or else a server would keep a file for each name that anyone asks about.
         newest = self._newest("events")
-        read = max(
-            (n for n in map(int, self._cache.versions("sightings")) if n <= newest), default=0
-        )
-        if not self._cache.load("sightings", str(read), view="earlier"):
-            read = 0
-        elif read == newest:
-            self._db.execute("CREATE VIEW sightings AS FROM earlier")
-            return
-        self._parse(after=read)
-        earlier = "FROM earlier UNION ALL" if read else ""
-        self._db.execute(f"CREATE VIEW sightings AS {earlier} FROM fresh")
-        if self._rows("fresh"):
-            self._cache.keep(["sightings"], str(newest))
-        elif read:
-            self._cache.extend("sightings", str(read), str(newest))
+        return self._incremental(self._cache, "parsed", newest, parse, keep_empty=False)
 
-    def _parse(self, after: int) -> None:
-        db = self._db
+    @cached_property
+    def _bots(self) -> Bots:
+        """The user's rule, with the accounts that GitHub types as bots anywhere in the lake."""
+
+        def find(table: str, after: int) -> None:
+            [types] = type_conditions(Filter(types=TALK_TYPES))
+            chosen = f"""batch > {after} AND {types} AND contains(payload, '"Bot"')"""
+            fields = [*_ACCOUNT_FIELDS, "author_is_bot", "commenter_is_bot"]
+            register_fields(self._db, "bot_events", fields, chosen)
+            self._db.execute(f"CREATE TABLE {table} AS {script('typed_bots')}", {"after": after})
+
+        shared = Cache(self._db, self._snapshot, "metrics", _code_version())
+        newest = self._newest("events", "users", *_FACTS)
+        view = self._incremental(shared, "typed", newest, find, keep_empty=True)
+        rule = self._rule
+        logins = {login for (login,) in self._db.table(view).fetchall() if LOGIN.fullmatch(login)}
+        new = {login for login in logins - rule.never if not rule.includes(login)}
+        return replace(rule, also=rule.also | new)
+
+    def _incremental(
+        self,
+        kept: Cache,
+        view: str,
+        newest: int,
+        make: Callable[[str, int], None],
+        keep_empty: bool,
+    ) -> str:
+        """Makes the view from the kept rows and those of later batches, and returns its name.
+
+        Parsing payloads is slow, so `make(table, after)` is given only what is new.
+        """
+        earlier, fresh = f"{view}_earlier", f"{view}_fresh"
+        read = max((n for n in map(int, kept.versions(view)) if n <= newest), default=0)
+        is_kept = kept.load(view, str(read), view=earlier)
+        if is_kept and read == newest:
+            return earlier
         self._open_lake()
-        [types] = type_conditions(Filter(types=TALK_TYPES | RELEASE_TYPES))
-        chosen = f"batch > {after} AND {types} AND {self._condition}"
-        db.execute(f"CREATE VIEW chosen_events AS FROM events WHERE {chosen}")
-        define_forgotten(db, self._snapshot)
-        db.execute(f"CREATE TABLE fresh AS {script('sightings')}")
+        make(fresh, read if is_kept else 0)
+        if is_kept and not len(self._db.table(fresh)):
+            kept.extend(view, str(read), str(newest))
+            return earlier
+        parts = f"FROM {earlier} UNION ALL FROM {fresh}" if is_kept else f"FROM {fresh}"
+        self._db.execute(f"CREATE VIEW {view} AS {parts}")
+        if keep_empty or len(self._db.table(fresh)):
+            kept.keep([view], str(newest))
+        return view
+
+    def _open_lake(self) -> None:
+        if self._lake_is_open:
+            return
+        self._lake_is_open = True
+        # Payloads are read on another connection, which sees only the default schema.
+        with self._db.cursor() as default_schema:
+            create_views(default_schema, self._snapshot)
+            define_forgotten(default_schema, self._snapshot)
+            default_schema.execute(_MACROS)
 
     def _newest(self, *kinds: Kind) -> int:
         return max((file.last_batch for file in self._snapshot.files(*kinds)), default=0)
-
-    def _rows(self, table: str) -> int:
-        return len(self._db.table(table))

@@ -1,15 +1,16 @@
 """The archive's hours that were read with a wide enough filter."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ghtide.coverage import Coverage
 from ghtide.events.filter import Filter
+from ghtide.events.repositories import Meaning
 from ghtide.metrics.spans import Known
-from ghtide.query.selection import gaps
-from ghtide.stores.lake.notes import read_forgotten, read_ledger
+from ghtide.query.selection import gaps, ledger_for
+from ghtide.stores.lake.notes import read_forgotten
 from ghtide.stores.lake.snapshot import Snapshot
 
 
@@ -20,19 +21,26 @@ class Hours(NamedTuple):
     gaps: Coverage
 
 
-_by_filters: WeakKeyDictionary[Snapshot, dict[frozenset[str], Hours]] = WeakKeyDictionary()
+_by_filters: WeakKeyDictionary[Snapshot, dict[Hashable, Hours]] = WeakKeyDictionary()
 
 
 def hours_read(snapshot: Snapshot, wanted: Filter) -> Hours:
     """One pass over the ledger serves every question that the same recorded filters include."""
-    ledger, done = read_ledger(snapshot), _by_filters.setdefault(snapshot, {})
+    ledger, done = ledger_for(snapshot, wanted.of_repos()), _by_filters.setdefault(snapshot, {})
     filters = frozenset(ledger.including(read_forgotten(snapshot).mask(wanted)))
-    if filters not in done:
+    # Of a repository that kept its one name, the ledger is as it was written.
+    moved = frozenset(one for one in wanted.meanings if _has_moved(one))
+    key = filters, wanted.types, moved
+    if key not in done:
         found = gaps(snapshot, wanted)
         read = _seconds(receipt.hour for receipt in ledger.receipts if receipt.hour)
         read -= _seconds([*found.missing, *found.failed, *found.narrower, *found.dropped])
-        done[filters] = Hours(_joined(read), _joined(read - _seconds(found.thin)), found)
-    return done[filters]
+        done[key] = Hours(_joined(read), _joined(read - _seconds(found.thin)), found)
+    return done[key]
+
+
+def _has_moved(meaning: Meaning) -> bool:
+    return bool(meaning.namesakes) or any(len(one.names) > 1 for one in meaning.repositories)
 
 
 def _seconds(hours: Iterable[datetime]) -> set[int]:

@@ -1,23 +1,21 @@
 """For which times the lake holds all that a metric needs, and what would fill the rest."""
 
-from collections.abc import Collection
-
 from msgspec.structs import replace
 
-from ghtide.coverage import Coverage, histories
+from ghtide.coverage import Coverage
 from ghtide.events.filter import Filter
 from ghtide.events.times import floor_hour, iso, utc
+from ghtide.metrics.fetches import fetched_span, subjects_of
 from ghtide.metrics.hours import Hours, hours_read
 from ghtide.metrics.needs import LABELS, LIFE_TYPES, LOSSY_FROM, TALK, Need
 from ghtide.metrics.spans import BEGINNING, Known, Span
 from ghtide.query.database import Database
-from ghtide.stores.lake.notes import read_ledger, read_names
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.wording import some
 
 MERGE_UNKNOWN = "closed, and whether by a merge is unknown"
+CLOSING_UNDATED = "closed at an unknown time, and counted at the earliest that it can have been"
 
-_FETCH_SECONDS = 3600
 _MOST_FLAGS = 10
 """More repositories than that come from a watch-list, which the other commands find too."""
 
@@ -34,13 +32,10 @@ class Knowledge:
         listed = sorted(wanted.repos) if len(wanted.repos) <= _MOST_FLAGS else []
         self._flags = "".join(f" --repo {entry}" for entry in listed)
 
-        query = f"SELECT lower(repo), min(created) FILTER (number = 1) FROM {items} GROUP BY ALL"
-        births: dict[str, int | None] = dict(db.sql(query).fetchall())
-        if absent := {entry for entry in wanted.repos if "/" in entry} - births.keys():
-            births |= dict.fromkeys(absent - _names_ever(snapshot, births.keys()))
-        self._fetched = _fetched(snapshot, births.keys(), last)
+        subjects = subjects_of(db, items, snapshot, wanted)
+        self._fetched = fetched_span(snapshot, subjects, last)
         # Nothing happened before number 1, so that time is known if each repository's was seen.
-        self._unborn: Span = (0, min((born or 0 for born in births.values()), default=0))
+        self._unborn: Span = (0, min((one.born or 0 for one in subjects), default=0))
 
     def known(self, need: Need) -> Known:
         if need not in self._known:
@@ -106,7 +101,7 @@ class Knowledge:
         if hours.read.spans and start < hours.read.spans[0][0]:
             reasons.append(f"the archive was read from {iso(utc(hours.read.spans[0][0]))}")
         if end > LOSSY_FROM and hours.read.share(max(start, LOSSY_FROM), end):
-            reasons.append("from 2025-10-07 the archive lacks many events, and at first all merges")
+            reasons.append("from 2025-05-23 the archive lacks many events")
         elif need is LABELS:
             reasons.append("the archive has no label events, so they are inferred")
         return reasons
@@ -115,24 +110,6 @@ class Knowledge:
         if types not in self._archive:
             self._archive[types] = hours_read(self._snapshot, replace(self._wanted, types=types))
         return self._archive[types]
-
-
-def _fetched(snapshot: Snapshot, repos: Collection[str], last: int | None) -> Span:
-    """What the fetched histories of all these repositories vouch for."""
-    claimed = histories(read_ledger(snapshot))
-    if not repos or any(repo not in claimed for repo in repos):
-        return 0, 0
-    start = int(max(claimed[repo][0] for repo in repos).timestamp())
-    end = int(min(claimed[repo][1] for repo in repos).timestamp())
-    # A fetch vouches for the time at which it began, and finds a little more as it runs.
-    return start, last if last and 0 < last - end <= _FETCH_SECONDS else end
-
-
-def _names_ever(snapshot: Snapshot, repos: Collection[str]) -> set[str]:
-    """All names that these repositories were seen under."""
-    names = read_names(snapshot)
-    ids = {name.repo_id for name in names if name.repo in repos and name.repo_id}
-    return {name.repo for name in names if name.repo_id in ids}
 
 
 def _day(seconds: int) -> str:

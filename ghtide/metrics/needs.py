@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ghtide.events.times import NO_MESSAGES_FROM
+from ghtide.sources import thin
 
 LIFE_TYPES = frozenset({"IssuesEvent", "PullRequestEvent"})
 TALK_TYPES = LIFE_TYPES | {
@@ -13,8 +14,9 @@ TALK_TYPES = LIFE_TYPES | {
 }
 RELEASE_TYPES = frozenset({"ReleaseEvent"})
 
-LOSSY_FROM = int(NO_MESSAGES_FROM.timestamp())
+LOSSY_FROM = int(thin.LOSSY_FROM.timestamp())
 """From then on the archive lacks many events."""
+_LABELS_FROM = int(NO_MESSAGES_FROM.timestamp())
 _BODIES_FROM = int(datetime(2015, 1, 1, tzinfo=UTC).timestamp())
 _REVIEWS_FROM = int(datetime(2020, 9, 1, tzinfo=UTC).timestamp())
 
@@ -35,5 +37,5 @@ CLOSINGS = Need(LIFE_TYPES)
 TALK = Need(TALK_TYPES)
 BODIES = Need(TALK_TYPES, since=_BODIES_FROM)
 REVIEWS = Need(TALK_TYPES, since=_REVIEWS_FROM)
-LABELS = Need(LIFE_TYPES, since=LOSSY_FROM)
+LABELS = Need(LIFE_TYPES, since=_LABELS_FROM)
 RELEASES = Need(RELEASE_TYPES, in_timelines=False)

@@ -20,22 +20,26 @@ from ghtide.usercode import describe
 _RESERVED = {"time", "name", "coverage", "fill"}
 _ISSUES = """
 SELECT repo, number, is_pull, title, author, if(closed IS NULL, 'open', 'closed'), labels,
-       created, updated, closed, merged
+       created, updated, if(closed_undated, NULL, closed), merged, is_draft, is_bot(author)
 FROM items LEFT JOIN closings USING (item) WHERE {scope} ORDER BY updated, item
 """
 _EVENTS = """
-SELECT time, item, position, true AS is_event, repo, number, event, label, actor, inferred, verdict
+SELECT time, item, position, true AS is_event, repo, number, event, label, actor, inferred, verdict,
+       undated
 FROM item_events WHERE {scope}
 """
 _COMMENTS = """
-SELECT greatest(time, created), item, -1, false, repo, number, id, type, actor, false, body
+SELECT greatest(time, created), item, -1, false, repo, number, id, type, actor, false, body,
+       false
 FROM item_comments JOIN items USING (item) WHERE {scope}
 """
 # An event's `name`, `detail` and `text` are its kind, its label and a review's verdict.
 # A comment's are its id, its type and its body.
 _IN_ORDER = """
-SELECT * EXCLUDE (item, position)
-FROM ({}) AS t(time, item, position, is_event, repo, number, name, detail, actor, inferred, text)
+SELECT * EXCLUDE (item, position), is_bot(actor)
+FROM ({}) AS t(
+    time, item, position, is_event, repo, number, name, detail, actor, inferred, text, undated
+)
 ORDER BY time, item, position, is_event, name, detail, actor
 """
 
@@ -137,7 +141,7 @@ def _feed(source: Source, scope: Scope, running: list[_Running]) -> None:
     )
     issues = source.rows(_ISSUES.format(scope=scope.condition("author"))) if for_issues else ()
     for row in issues:
-        issue = Issue(*row[:7], *(time and utc(time) for time in row[7:]))
+        issue = Issue(*row[:7], *(time and utc(time) for time in row[7:11]), *row[11:])
         for receive in for_issues:
             receive(issue)
 
@@ -146,12 +150,14 @@ def _feed(source: Source, scope: Scope, running: list[_Running]) -> None:
     parts = [part for part, wanted in ((_EVENTS, for_events), (_COMMENTS, for_comments)) if wanted]
     query = " UNION ALL ".join(parts).format(scope=scope.condition("author", "actor"))
     rows = source.rows(_IN_ORDER.format(query)) if parts else ()
-    for time, is_event, repo, number, name, detail, actor, inferred, text in rows:
+    for time, is_event, repo, number, name, detail, actor, inferred, text, undated, is_bot in rows:
         if is_event:
-            event = IssueEvent(repo, number, name, detail, actor, utc(time), inferred, text)
+            event = IssueEvent(
+                repo, number, name, detail, actor, utc(time), inferred, text, undated, is_bot
+            )
             for receive in for_events:
                 receive(event)
         else:
-            comment = Comment(repo, number, name, detail, actor, text or "", utc(time))
+            comment = Comment(repo, number, name, detail, actor, text or "", utc(time), is_bot)
             for receive in for_comments:
                 receive(comment)

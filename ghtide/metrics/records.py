@@ -19,7 +19,10 @@ class Issue(msgspec.Struct, frozen=True, gc=False):
     created_at: datetime | None
     updated_at: datetime
     closed_at: datetime | None
+    """Also `None` if it was closed at an unknown time."""
     merged_at: datetime | None
+    is_draft: bool | None = None
+    author_is_bot: bool = False
 
 
 class IssueEvent(msgspec.Struct, frozen=True, gc=False):
@@ -31,9 +34,12 @@ class IssueEvent(msgspec.Struct, frozen=True, gc=False):
     actor: str | None
     created_at: datetime
     inferred: bool
-    """No event recorded this. Copies of the issue show that it had happened by `created_at`."""
+    """`created_at` is not exact. Unless it is `dated_early`, it had happened by then."""
     verdict: str | None
     """Of a review: `approved`, `changes_requested`, `commented` or `dismissed`."""
+    dated_early: bool = False
+    """It happened at `created_at` or at some unknown time after."""
+    actor_is_bot: bool = False
 
 
 class Comment(msgspec.Struct, frozen=True, gc=False):
@@ -45,6 +51,7 @@ class Comment(msgspec.Struct, frozen=True, gc=False):
     author: str | None
     body: str
     created_at: datetime
+    author_is_bot: bool = False
 
 
 class Point(msgspec.Struct, frozen=True):

@@ -6,6 +6,7 @@ import msgspec
 
 from ghtide.errors import UsageError
 from ghtide.settings import Settings
+from ghtide.sources.github.facts import usual_login
 
 
 class Scope(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,7 +20,9 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError("--no-issues and --no-pull-requests leave nothing; give at most one")
 
     def ignored(self) -> frozenset[str]:
-        return Settings(exclude_actors=self.ignore_authors).filter().exclude_actors
+        """The logins of `ignore_authors`, in lower case and as the history has them."""
+        logins = Settings(exclude_actors=self.ignore_authors).filter().exclude_actors
+        return frozenset((usual_login(login) or login).lower() for login in logins)
 
     def condition(self, *logins: str) -> str:
         """As SQL. `logins` name the columns that hold one."""

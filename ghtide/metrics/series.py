@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from ghtide.events.filter import Filter
 from ghtide.metrics.history import history
-from ghtide.metrics.knowledge import MERGE_UNKNOWN, Knowledge
+from ghtide.metrics.knowledge import CLOSING_UNDATED, MERGE_UNKNOWN, Knowledge
 from ghtide.metrics.needs import Need
 from ghtide.metrics.spans import BEGINNING
 from ghtide.query.database import Database
-from ghtide.query.selection import selected
+from ghtide.query.selection import reused_names, selected
 from ghtide.query.sql import BATCH_ROWS
 from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
@@ -28,7 +28,8 @@ T = TypeVar("T")
 
 _SUMMARY = """
 SELECT min(least(created, updated)), max(updated) + 1, count_if(created IS NULL),
-       count_if(is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge)
+       count_if(is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge),
+       count(*) FILTER (closed_undated)
 FROM items LEFT JOIN closings USING (item)
 """
 
@@ -45,7 +46,8 @@ class Source:
 
     def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
         self.db, self._wanted = db, wanted
-        [(self._first, self._last, self._undated, self._unsure)] = db.sql(_SUMMARY).fetchall()
+        [summary] = db.sql(_SUMMARY).fetchall()
+        self._first, self._last, self._undated, self._unsure, self._closed_undated = summary
         self._knowledge = Knowledge(db, "items", snapshot, wanted, self._last)
         self._warned: set[str] = set()
 
@@ -72,6 +74,7 @@ class Source:
         return points.append_column("fill", pc.if_else(whole, pa.scalar(None, pa.string()), fill))
 
     def _warnings(self, need: Need, past: bool) -> Iterator[str]:
+        yield from reused_names(self._wanted)
         if self._first is None:
             yield self._knowledge.nothing()
             return
@@ -83,6 +86,8 @@ class Source:
             yield f"{counted(self._undated, 'item')} of unknown creation time, so with no `opened`"
         if self._unsure:
             yield f"{counted(self._unsure, 'pull request')} {MERGE_UNKNOWN}"
+        if self._closed_undated:
+            yield f"{counted(self._closed_undated, 'pull request')} {CLOSING_UNDATED}"
 
 
 def from_history(settings: Settings, make: Callable[[Source], T]) -> T:

@@ -15,6 +15,8 @@ from ghtide.metrics.catalogue import IN_LABEL, WITH_OPEN
 from ghtide.metrics.figures import By
 from ghtide.metrics.health import Health, health_of
 from ghtide.metrics.rows import Row
+from ghtide.query.database import connect
+from ghtide.query.selection import selected, where
 from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
@@ -68,6 +70,8 @@ _PLOTS = [
 class Dashboard(NamedTuple):
     subject: str
     is_empty: bool
+    is_known: bool
+    """Whether the lake has seen the name at all, if only in pushes or stars."""
     start: datetime
     end: datetime
     by: By
@@ -90,9 +94,14 @@ class Dashboard(NamedTuple):
 
 
 def dashboard(
-    snapshot: Snapshot, settings: Settings, by: By | None, ignore: Iterable[str] = ()
+    snapshot: Snapshot,
+    settings: Settings,
+    by: By | None,
+    ignore: Iterable[str] = (),
+    public: bool = False,
 ) -> Dashboard:
-    with health_of(snapshot, settings, ignore) as health, ThreadPoolExecutor(1) as pool:
+    """The selected repositories' figures and charts. The `public` sees no private ones."""
+    with health_of(snapshot, settings, ignore, public) as health, ThreadPoolExecutor(1) as pool:
         by = _fit_range(health, by)
         # While one is in Python, one is in SQL. The context carries a server's time limit.
         series = pool.submit(copy_context().run, health.rows, by, True)
@@ -100,6 +109,7 @@ def dashboard(
         return Dashboard(
             subject=some(sorted(settings.filter().repos)) or "All repositories",
             is_empty=health.is_empty,
+            is_known=not health.is_empty or _has_events(snapshot, settings, public),
             start=utc(health.start),
             end=utc(health.end),
             by=by,
@@ -125,6 +135,14 @@ def report(settings: Settings, by: By | None = None, ignore: Iterable[str] = ())
     )
     page = templates.get_template("metrics/report.html")
     return page.render(board=board, styles=shell + own, icon=f"data:image/svg+xml,{quote(icon)}")
+
+
+def _has_events(snapshot: Snapshot, settings: Settings, public: bool) -> bool:
+    wanted = selected(Settings(repos=settings.repos), snapshot, public=public)
+    with connect(snapshot) as db:
+        return bool(
+            db.sql(f"SELECT 1 FROM events WHERE {where(wanted, 'events').text} LIMIT 1").fetchall()
+        )
 
 
 def _fit_range(health: Health, by: By | None) -> By:

@@ -169,3 +169,13 @@ def test_labels_may_be_names_and_the_repository_may_be_told_by_its_own_url():
     Path("dump.jsonl").write_text(json.dumps({"issue": issue}))
     load("dump.jsonl")
     assert rows("SELECT repo, labels FROM issues") == [("acme/app", ["bug", "ui"])]
+
+
+def test_the_api_and_a_dump_store_a_bots_type_under_one_login(github):
+    repo = busy_repo(github.world)
+    repo.happen(4, "commented", github.world.user("Copilot"), at(100))
+    enrich_history(settings(repos=["acme/app"], store="fetched"))
+    enrich_history(settings(store="dumped"), write_dump(repo))
+    for store in ("fetched", "dumped"):
+        typed = "SELECT DISTINCT actor FROM comments_files WHERE actor_is_bot"
+        assert column(typed, store=store) == ["Copilot"]

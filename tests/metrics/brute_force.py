@@ -44,6 +44,22 @@ class Item:
         self.closed = self.times("closed")[-1] if item["state"] == "closed" else None
         answers = [time for time, actor in self.said() if actor != self.author]
         self.answered = min(answers, default=None)
+        self.is_draft = item.get("draft")
+
+    def response_waits(self):
+        """For each time that it was ready and unanswered: the start, the answer and the end."""
+        turns = [e[:2] for e in self.events if e[1] in ("ready_for_review", "convert_to_draft")]
+        was_draft = turns[0][1] == "ready_for_review" if turns else self.is_draft
+        since, waits = None if was_draft else self.created, []
+        for time, name in turns:
+            if self.answered and self.answered < time:
+                break
+            if name == "ready_for_review":
+                since = since or time
+            elif since:
+                waits.append((since, None, time))
+                since = None
+        return [*waits, (since, self.answered, self.closed)] if since else waits
 
     def times(self, name):
         return [time for time, event, _, _ in self.events if event == name]
@@ -107,7 +123,7 @@ def figures(items, start, end, horizon):
         found[f"open_{kind}"] = len(ages)
         found[f"median_days_open_{kind}"] = median(ages) / 86400 if ages else None
         waits[f"close_{kind}"] = [(i.created, i.closed, i.closed) for i in chosen]
-        waits[f"first_response_{kind}"] = [(i.created, i.answered, i.closed) for i in chosen]
+        waits[f"first_response_{kind}"] = [wait for i in chosen for wait in i.response_waits()]
     for name, triples in waits.items():
         found[f"median_hours_to_{name}"] = _hours(
             [done - began for began, done, _ in triples if within(done)]

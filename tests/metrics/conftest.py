@@ -3,6 +3,7 @@ import pytest
 import ghtide
 from devtools.influx import find_program, new_database, running
 from ghtide.pipeline.enrich.jobs import enrich_history
+from ghtide.query import cache
 from tests.metrics import brute_force
 
 DUMP = "issue-history/secp256k1-1200-1499.jsonl.gz"
@@ -38,6 +39,11 @@ def running_influx(program, tmp_path_factory):
     program("influxd")
     with running(tmp_path_factory.mktemp("influx")) as url:
         yield url
+
+
+@pytest.fixture
+def always_cached(monkeypatch):
+    monkeypatch.setattr(cache, "_WORTH_IT", 0)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from ghtide.metrics.count import count as count_points
 from ghtide.metrics.health import health
 from ghtide.pipeline.enrich.jobs import enrich_history
 from tests.support.cli import run
-from tests.support.events import HOUR_0, event, write_hour
+from tests.support.events import HOUR_0, event, lines, whole_hour, write_hour
 
 REPO = "acme/app"
 APP = ghtide.Settings(repos=[REPO])
@@ -61,10 +61,21 @@ def record(number, created=0, *entries, pull=False, **fields):
     return {"type": kind, kind: item, "events": list(entries)}
 
 
-def load(*records, store="ghtide-data"):
+def dump_of(*records):
     path = Path(f"dump-{next(_ids)}.jsonl")
     path.write_text("".join(json.dumps(one) + "\n" for one in records))
-    enrich_history(ghtide.Settings(store=store), from_dump=path)
+    return path
+
+
+def load(*records, store="ghtide-data"):
+    enrich_history(ghtide.Settings(store=store), from_dump=dump_of(*records))
+
+
+def read(*events, **settings):
+    """Stores events of any times, from a file that vouches for no hour."""
+    path = Path(f"events-{next(_ids)}.jsonl")
+    path.write_bytes(lines(events))
+    run(path, **settings)
 
 
 def archived(minutes, type, action, by="maintainer", repo=REPO, **payload):
@@ -74,7 +85,7 @@ def archived(minutes, type, action, by="maintainer", repo=REPO, **payload):
 
 def read_hour(*events, hour=HOUR_0, whole=False, store="ghtide-data"):
     """A `whole` hour has enough other events not to be thin."""
-    others = [event(n, repo="other/repo", at=hour) for n in range(4100 * whole)]
+    others = whole_hour(hour, repo="other/repo") if whole else []
     run(write_hour([*events, *others], hour), store=store, repos=["acme"])
 
 

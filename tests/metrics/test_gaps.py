@@ -111,9 +111,8 @@ def test_merges_that_the_archive_did_not_record(caplog):
 
 
 def test_an_unrecorded_merge_spoils_even_a_whole_hour():
-    read_hour(
-        archived(9, "PullRequest", "closed", number=7, pull_request={"number": 7}), whole=True
-    )
+    pull = {"number": 7, "state": "closed"}
+    read_hour(archived(9, "PullRequest", "closed", pull_request=pull), whole=True)
     assert told(figures(during(0, 1))["pulls_merged"]) == (None, "unknown")
 
 
@@ -154,11 +153,11 @@ def test_items_still_open_are_counted_beside_the_median_and_in_its_estimate():
 def test_bots_and_the_author_give_no_first_response():
     said = [
         entry(m, "commented", by=by)
-        for m, by in ((1, "helper[bot]"), (2, "author"), (30, "ci-robot"), (120, "maintainer"))
+        for m, by in ((1, "helper[bot]"), (2, "author"), (30, "robbie"), (120, "maintainer"))
     ]
     load(record(1, 0, *said))
     assert figures()["median_hours_to_first_response_issues"]["value"] == 0.5
-    for ignore in (["ci-robot"], "ci-robot"):
+    for ignore in (["robbie"], "robbie"):
         assert figures(ignore=ignore)["median_hours_to_first_response_issues"]["value"] == 2
 
 

@@ -1,15 +1,16 @@
 """Both sources make one history, with each fact once."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ghtide
 from ghtide.events.times import HOUR, iso
-from ghtide.metrics import cache
 from ghtide.metrics.health import health, health_of_each
 from ghtide.metrics.plugins import run_plugins
 from ghtide.metrics.rows import as_table
@@ -163,11 +164,6 @@ def test_an_owner_is_all_its_repositories():
     assert figures(APP.replace(repos=["acme"]))["open_issues"]["value"] == 2
 
 
-@pytest.fixture
-def always_cached(monkeypatch):
-    monkeypatch.setattr(cache, "_WORTH_IT", 0)
-
-
 def test_entries_that_are_read_together_have_the_rows_that_each_has_alone(always_cached):
     talk = [entry(2, "reviewed"), entry(3, "labeled", "a"), entry(9, "merged"), entry(9, "closed")]
     load(record(1, 0, *talk, pull=True), record(2, 7), record(1, 5, repo="else/where"))
@@ -201,6 +197,18 @@ def test_the_cache_follows_the_lake_and_survives_damage(always_cached):
     shutil.rmtree("ghtide-data/_derived")
     Path("ghtide-data/_derived").touch()  # so that nothing can be written there
     assert figures() == expected
+
+
+def test_no_cache_outlives_a_change_to_what_payloads_mean(always_cached, tmp_path):
+    read_hour(archived(1, "Issues", "opened", issue=copy(1, 1)))
+    assert figures()["issues_opened"]["value"] == 1
+    package = Path(shutil.copytree(Path(ghtide.__file__).parent, tmp_path / "next/ghtide"))
+    with (package / "events/fields.py").open("a") as fields:
+        fields.write("\ndef read_fields(*_): return Fields(number=1, is_pull_request=True)\n")
+    command = [sys.executable, "-m", "ghtide", "metrics", "--format", "csv"]
+    environment = os.environ | {"PYTHONPATH": str(package.parent)}
+    rows = subprocess.check_output([*command, "--repo", "acme/app"], env=environment, text=True)
+    assert '"pulls_opened",,1,' in rows
 
 
 def test_a_forgotten_person_is_in_no_answer_and_no_cache(always_cached):

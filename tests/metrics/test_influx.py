@@ -304,3 +304,14 @@ def test_every_query_of_the_grafana_dashboard_finds_data(influx):
         assert influx.query(query), query
     merged = influx.query("SELECT sum(value) FROM health WHERE metric = 'pulls_merged'")
     assert merged[0]["sum"] == 1
+
+
+def test_a_change_to_the_list_of_bots_corrects_what_was_sent(influx, always_cached):
+    load(record(1, 0, entry(60, "commented", by="robbie")))
+    target, sent = Influx(influx.url, influx.database), []
+    for bots in ([], ["robbie"], []):
+        write_health(APP.replace(bots=bots), target)
+        metric = "median_hours_to_first_response_issues"
+        [point] = influx.query(f"SELECT * FROM health WHERE metric = '{metric}'")
+        sent.append(point.get("value"))
+    assert sent == [1, None, 1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 
 from devtools.emulators import await_port, free_port, started
-from ghtide.metrics import cache
+from ghtide.query import cache
 from tests.metrics.histories import entry, load, record
 from tests.support.cli import cli
 from tests.support.web import serving

@@ -9,9 +9,9 @@ import pytest
 
 from devtools.loopback import LoopbackServer
 from examples.merged_counter import MergedCounter
-from ghtide.metrics import cache
 from ghtide.metrics.health import health
 from ghtide.metrics.plugins import run_plugins
+from ghtide.query import cache
 from tests.metrics.histories import APP, archived, copy, entry, figures, load, read_hour, record
 from tests.support.cli import cli, files_holding
 from tests.support.web import eventually, serving

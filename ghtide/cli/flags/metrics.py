@@ -1,6 +1,6 @@
 """`ghtide metrics`."""
 
-from ghtide.cli.parser import FORMATS, RANGE, AddCommand
+from ghtide.cli.parser import BOTS, FORMATS, RANGE, AddCommand
 
 
 def add_commands(command: AddCommand) -> None:
@@ -9,7 +9,7 @@ def add_commands(command: AddCommand) -> None:
         "metrics",
         "metrics.metrics",
         "measure the health of projects: backlogs, waiting times, people",
-        ["store", *RANGE, "repos", "watchlist", "exclude_repos"],
+        ["store", *RANGE, "repos", "watchlist", "exclude_repos", *BOTS],
     )
     add = metrics.add_argument
     add(

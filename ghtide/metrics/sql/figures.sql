@@ -48,23 +48,26 @@ FROM (SELECT time, time - lag(time) OVER (ORDER BY time) AS since FROM published
 GROUP BY ALL;
 
 -- A wait stops when what it waits for happens (`ended`), or no longer can. Its start may be unknown.
+-- One that ended at an unknown time is in no median.
 CREATE TEMP VIEW waits AS
 SELECT 'median_hours_to_merge' AS metric, created AS start, coalesce(merged, closed) AS stop,
        merged IS NOT NULL AS ended
 FROM lives WHERE is_pull
 UNION ALL
 SELECT if(is_pull, 'median_hours_to_close_pulls', 'median_hours_to_close_issues'),
-       created, closed, closed IS NOT NULL
+       created, closed, closed IS NOT NULL AND NOT closed_undated
 FROM lives
 UNION ALL
 SELECT if(is_pull, 'median_hours_to_first_response_pulls', 'median_hours_to_first_response_issues'),
-       if(start_seen, created, NULL), coalesce(responded, closed), responded IS NOT NULL
-FROM lives;
+       start, stop, ended
+FROM response_waits;
 
 CREATE TEMP VIEW label_waits AS
-SELECT label AS metric, start, stop, stop IS NOT NULL AS ended, inferred FROM label_spells;
+SELECT label AS metric, start, stop, stop IS NOT NULL AND NOT undated AS ended,
+       stop IS NOT NULL AND (inferred OR undated) AS unsure
+FROM label_spells;
 
-CREATE TEMP VIEW item_waits AS SELECT *, start IS NULL AS inferred FROM waits;
+CREATE TEMP VIEW item_waits AS SELECT *, ended AND start IS NULL AS unsure FROM waits;
 
 -- `growth` is how many more are waiting at the period's end than at its start.
 CREATE TEMP MACRO waiting_times(waits) AS TABLE
@@ -73,7 +76,7 @@ SELECT period, metric, hours, coalesce(started, 0) - coalesce(stopped, 0) AS gro
 FROM (
     SELECT metric, period(stop) AS period, count(start) AS stopped,
            median(if(ended, stop - start, NULL)) / 3600 AS hours,
-           count_if(ended AND inferred) AS unsure
+           count_if(unsure) AS unsure
     FROM query_table(waits) WHERE period IS NOT NULL GROUP BY ALL
 ) FULL JOIN (
     SELECT metric, period(start) AS period, count(*) AS started

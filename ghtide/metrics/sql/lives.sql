@@ -2,31 +2,31 @@
 -- the names of repositories and labels. `ignored` lists logins that count as nobody.
 -- Each table has the column `project`, by which it can be narrowed to some of the repositories.
 
-CREATE MACRO person(login) AS
-CASE WHEN NOT (suffix(login, '[bot]') OR lower(login) IN getvariable('ignored'))
-     THEN hash(lower(login)) END;
-
 CREATE MACRO not_before(start, time) AS if(time < start, start, time);
 
+CREATE TABLE spoken AS
+SELECT item, time, actor AS login, if(type = 'review', hash(id), NULL) AS review FROM remarks;
+
+CREATE TABLE people AS
+SELECT login, hash(lower(login)) AS person
+FROM (SELECT author AS login FROM items UNION SELECT login FROM spoken)
+WHERE NOT (is_bot(login) OR lower(login) IN getvariable('ignored'));
+
+CREATE VIEW said AS SELECT item, time, person, review FROM spoken JOIN people USING (login);
+
+-- From `undated_from` on, it is not known at what times the item was open.
 CREATE TABLE kept AS
 SELECT item, project_of(item) AS project, repo, number, is_pull, created, updated, start_seen,
-       not_before(created, closed) AS closed, not_before(created, merged) AS merged,
-       person(author) AS person,
-       is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge AS merge_unknown
-FROM items LEFT JOIN closings USING (item)
+       not_before(created, closed) AS closed, not_before(created, merged) AS merged, person,
+       is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge AS merge_unknown,
+       coalesce(closed_undated, false) AS closed_undated, undated_from, is_draft
+FROM items LEFT JOIN closings USING (item) LEFT JOIN people ON author = login
+LEFT JOIN (
+    SELECT item, min(time) AS undated_from FROM changes WHERE undated AND label IS NULL GROUP BY ALL
+) USING (item)
 WHERE coalesce(lower(author), '') NOT IN getvariable('ignored');
 
-CREATE TABLE said AS
-SELECT item, time, person(actor) AS person, if(type = 'review', hash(id), NULL) AS review
-FROM remarks;
-DELETE FROM said WHERE person IS NULL;  -- as a condition above, it would be worked out twice
-
-CREATE TABLE lives AS
-SELECT kept.* EXCLUDE (item), not_before(created, responded) AS responded
-FROM kept LEFT JOIN (
-    SELECT item, min(time) AS responded FROM said JOIN kept USING (item)
-    WHERE said.person IS DISTINCT FROM kept.person GROUP BY item
-) USING (item);
+CREATE TABLE lives AS SELECT * EXCLUDE (item) FROM kept;
 
 CREATE TABLE acts AS
 SELECT project, person, created AS time FROM kept WHERE person IS NOT NULL AND created IS NOT NULL
@@ -40,10 +40,14 @@ WHERE review IS NOT NULL AND said.person IS DISTINCT FROM kept.person GROUP BY i
 
 -- From each time that a switch went on to the next time that it went off.
 CREATE MACRO spells(switches) AS TABLE
-SELECT item, label, time AS start, off // 2 AS stop, inferred OR coalesce(off % 2 = 1, false) AS inferred
+SELECT item, label, time AS start, off // 4 AS stop, inferred AS start_inferred,
+       inferred OR coalesce(off & 1 > 0, false) AS inferred,
+       undated OR coalesce(off & 2 > 0, false) AS undated
 FROM (
-    -- One number carries the time of going off and whether that was inferred, to look ahead once.
-    SELECT *, lead(if(is_on, NULL, 2 * time + inferred::INTEGER) IGNORE NULLS) OVER switch AS off
+    -- One number carries the time of going off and its two flags, to look ahead once.
+    SELECT *, lead(
+        if(is_on, NULL, 4 * time + 2 * undated::INTEGER + inferred::INTEGER) IGNORE NULLS
+    ) OVER switch AS off
     FROM query_table(switches)
     WINDOW switch AS (PARTITION BY hash(item, label) ORDER BY time, position)
     QUALIFY is_on AND NOT lag(is_on, 1, false) OVER switch
@@ -51,7 +55,7 @@ FROM (
 
 -- Few items are ever reopened, and only those need sorting.
 CREATE VIEW openness AS
-SELECT item, label, time, position, inferred, event <> 'closed' AS is_on
+SELECT item, label, time, position, inferred, undated, event <> 'closed' AS is_on
 FROM item_events SEMI JOIN (FROM timeline WHERE event = 'reopened') USING (item)
 WHERE event IN ('opened', 'closed', 'reopened');
 
@@ -66,12 +70,42 @@ FROM kept JOIN (
 WHERE created IS NOT NULL;
 
 CREATE VIEW labelling AS
-SELECT item, label, time, position, inferred, event = 'labeled' AS is_on
+SELECT item, label, time, position, inferred, undated, event = 'labeled' AS is_on
 FROM timeline WHERE event IN ('labeled', 'unlabeled') AND label IS NOT NULL;
 
 CREATE TABLE label_spells AS
-SELECT project, label, start, least(stop, closed) AS stop, inferred
+SELECT project, label, start, least(stop, closed) AS stop, inferred,
+       undated OR (closed_undated AND coalesce(stop > closed, true)) AS undated
 FROM kept JOIN spells(labelling) USING (item)
-WHERE closed IS NULL OR start < closed;
+WHERE closed IS NULL OR start < closed OR (closed_undated AND start = closed);
+
+CREATE TABLE draft_turns AS
+SELECT item, label, time, position, inferred, undated, event = 'ready_for_review' AS is_on
+FROM timeline WHERE event IN ('ready_for_review', 'convert_to_draft');
+
+-- A pull request was opened ready if its first turn made it a draft.
+CREATE VIEW readiness AS
+FROM draft_turns
+UNION ALL
+SELECT item, NULL, coalesce(least(created, min(time)), 0), -2, false, false,
+       NOT arg_min(is_on, (time, position))
+FROM draft_turns JOIN kept USING (item) GROUP BY item, created;
+
+-- An item waits for its first response while it is ready. A return to draft gives that wait up.
+CREATE TABLE response_waits AS
+WITH ready AS (
+    SELECT item, start, stop, start_inferred FROM spells(readiness)
+    UNION ALL
+    SELECT item, created, NULL, false
+    FROM kept ANTI JOIN draft_turns USING (item) WHERE is_draft IS NOT true
+), responses AS (
+    SELECT item, not_before(created, min(time)) AS responded FROM said JOIN kept USING (item)
+    WHERE said.person IS DISTINCT FROM kept.person GROUP BY item, created
+)
+SELECT project, is_pull, if(start_seen AND NOT start_inferred, ready.start, NULL) AS start,
+       responded IS NOT NULL AND coalesce(responded < ready.stop, true) AS ended,
+       if(ended, responded, not_before(ready.start, least(ready.stop, closed))) AS stop
+FROM kept JOIN ready USING (item) LEFT JOIN responses USING (item)
+WHERE coalesce(responded >= ready.start, true);
 
 CREATE TABLE published AS FROM releases;

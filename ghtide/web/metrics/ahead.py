@@ -19,8 +19,8 @@ _QUIET_SECONDS = 5
 class Ahead:
     """It serves the dashboards that were last viewed, and at first those with fetched histories."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, public: bool) -> None:
+        self._site, self._public = site, public
         self._viewed: list[str] = []
         self.stopped = threading.Event()
 
@@ -29,6 +29,7 @@ class Ahead:
 
     def run(self) -> None:
         seen = done = None
+        default = Periods.model_validate({})
         while not self.stopped.is_set():
             with suppress(GhtideError, OSError):  # whoever opens the page is told
                 latest = self._site.lake.snapshot()
@@ -36,14 +37,15 @@ class Ahead:
                     done = latest
                     for subject in self._viewed or list(histories(read_ledger(latest)))[:_MOST]:
                         if not self.stopped.is_set():
-                            dashboard_of(self._site, subject, Periods.model_validate({}))
+                            dashboard_of(self._site, subject, default, self._public)
                 seen = latest
             self.stopped.wait(_QUIET_SECONDS)
 
 
 @asynccontextmanager
 async def working_ahead(app: FastAPI) -> AsyncIterator[None]:
-    ahead = app.state.dashboards_ahead = Ahead(app.state.site)
+    public = app.state.access.is_public("metrics")
+    ahead = app.state.dashboards_ahead = Ahead(app.state.site, public)
     thread = threading.Thread(target=ahead.run, daemon=True)
     thread.start()
     yield

@@ -33,6 +33,8 @@ class Range(BaseModel):
             end=self.end.strip() or None,
             repos=tuple(repos),
             exclude_actors=tuple(sorted(site.miner.wanted.exclude_actors)),
+            bots=site.settings.bots,
+            not_bots=site.settings.not_bots,
         )
 
 
@@ -40,28 +42,30 @@ class Periods(Range):
     by: Literal["", "day", "week", "month"] = Field("", description="the length of a period")
 
 
-def dashboard_of(site: Site, repo: str, asked: Periods) -> Dashboard:
-    return _answer(site, dashboard, asked.settings(site, [repo]), asked.by or None)
+def dashboard_of(site: Site, repo: str, asked: Periods, public: bool) -> Dashboard:
+    return _answer(site, dashboard, asked.settings(site, [repo]), asked.by or None, (), public)
 
 
-def rows_of(site: Site, repos: Sequence[str], asked: Range, by: str = "") -> list[Row]:
+def rows_of(site: Site, repos: Sequence[str], asked: Range, by: str, public: bool) -> list[Row]:
     settings = asked.settings(site, repos)
     if not by:
-        return _answer(site, _rows, settings, None)
+        return _answer(site, _rows, settings, None, public)
     with _one_at_a_time, time_limit():  # a row for each metric and period is too much to keep
-        return _rows(site.lake.snapshot(), settings, by)
+        return _rows(site.lake.snapshot(), settings, by, public)
 
 
-def rows_of_each(site: Site, repos: Sequence[str], asked: Range) -> dict[str, list[Row]]:
-    return _answer(site, health_of_each, asked.settings(site, repos)) if repos else {}
+def rows_of_each(
+    site: Site, repos: Sequence[str], asked: Range, public: bool
+) -> dict[str, list[Row]]:
+    return _answer(site, health_of_each, asked.settings(site, repos), public) if repos else {}
 
 
-def busiest_of(site: Site, most: int) -> tuple[list[str], int]:
-    return _answer(site, busiest, most)
+def busiest_of(site: Site, most: int, public: bool) -> tuple[list[str], int]:
+    return _answer(site, busiest, most, public)
 
 
-def _rows(snapshot: Snapshot, settings: Settings, by: Any) -> list[Row]:
-    with health_of(snapshot, settings) as health:
+def _rows(snapshot: Snapshot, settings: Settings, by: Any, public: bool) -> list[Row]:
+    with health_of(snapshot, settings, public=public) as health:
         return health.rows(by)
 
 

@@ -3,7 +3,7 @@
 from io import BytesIO
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, Field
 
 from ghtide.events.names import parse_repo
@@ -37,19 +37,23 @@ class _Rows(_Repos, Periods):
         **PROBLEMS,
     },
 )
-def metrics(asked: Annotated[_Rows, Query()], site: ThisSite) -> Response:
-    table = as_table(rows_of(site, asked.repo, asked, asked.by), dated=bool(asked.by))
+def metrics(request: Request, asked: Annotated[_Rows, Query()], site: ThisSite) -> Response:
+    rows = rows_of(site, asked.repo, asked, asked.by, request.state.public)
+    table = as_table(rows, dated=bool(asked.by))
     body = BytesIO()
     write_rows(table.to_reader(), asked.format, body)
     return Response(body.getvalue(), media_type=MEDIA_TYPES[asked.format])
 
 
 @router.get("/metrics", include_in_schema=False)
-def prometheus(asked: Annotated[_Repos, Query()], site: ThisSite) -> Response:
+def prometheus(request: Request, asked: Annotated[_Repos, Query()], site: ThisSite) -> Response:
     """Of each `repo`, or else of the watch-list's first entries, or else of the busiest."""
+    public = request.state.public
     repos, count = asked.repo, len(asked.repo)
     if not repos:
         watched = sorted(site.settings.filter().repos)
-        repos, count = (watched[:_EXPOSED], len(watched)) if watched else busiest_of(site, _EXPOSED)
-    rows = rows_of_each(site, list(map(parse_repo, repos)), asked)
+        repos, count = watched[:_EXPOSED], len(watched)
+    if not repos:
+        repos, count = busiest_of(site, _EXPOSED, public)
+    rows = rows_of_each(site, list(map(parse_repo, repos)), asked, public)
     return Response(exposition(rows, count - len(repos)), media_type=CONTENT_TYPE)

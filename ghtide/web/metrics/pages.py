@@ -20,7 +20,7 @@ _MOST_OWNERS, _MOST_REPOS = 24, 200
 def dashboards(request: Request, site: ThisSite, repo: str = "") -> Response:
     if repo.strip():
         return RedirectResponse(f"/dashboards/{parse_repo(repo)}", 303)
-    repos, count = busiest_of(site, _MOST_REPOS)
+    repos, count = busiest_of(site, _MOST_REPOS, request.state.public)
     owners: dict[str, list[str]] = {}
     for name in repos:
         owners.setdefault(name.partition("/")[0], []).append(name)
@@ -33,7 +33,7 @@ def dashboards(request: Request, site: ThisSite, repo: str = "") -> Response:
 def dashboard(
     request: Request, site: ThisSite, subject: str, asked: Annotated[Periods, Query()]
 ) -> Response:
-    board = dashboard_of(site, parse_repo(subject), asked)
+    board = dashboard_of(site, parse_repo(subject), asked, request.state.public)
     if not board.is_empty:
         request.app.state.dashboards_ahead.viewed(board.subject)
     status = 404 if board.is_empty else 200

@@ -1,0 +1,79 @@
+-- The two sources of a history, by item: `sightings` in the archive, and facts from GitHub's API.
+-- Times are epoch seconds. In a bucket each file that is opened costs a request, so each kind of
+-- fact is read in one place.
+
+CREATE TABLE stored_issues AS
+SELECT repo, repo_id, number, is_pull_request, actor, title, state, labels, is_draft,
+       created_at, updated_at, closed_at, merged_at, batch, gone,
+       -- A dump can be years older than its import.
+       if(contains(source, '://'), seen_at, NULL) AS asked_at
+FROM chosen_issues;
+
+-- Each name and id under which a repository's rows are stored. All rows of one repository are a
+-- `project`, and an item's id is that project's `base` plus its number.
+CREATE TABLE repos AS
+WITH spelled AS (
+    SELECT repo AS spelling, repo_id, false AS of_facts, max(time) AS last
+    FROM sightings GROUP BY ALL
+    UNION ALL
+    SELECT repo, repo_id, true, max(seconds(updated_at)) FROM stored_issues GROUP BY ALL
+), identified AS (
+    -- A dump's issues have no id, though its pull requests do. Some events of 2012 have none.
+    SELECT *, coalesce(
+        repo_id,
+        arg_max(repo_id, last) FILTER (of_facts) OVER namesakes,
+        if(of_facts, arg_max(repo_id, last) OVER namesakes, arg_min(repo_id, last) OVER namesakes)
+    ) AS id
+    FROM spelled WINDOW namesakes AS (PARTITION BY lower(spelling))
+), named AS (
+    SELECT *, arg_max(spelling, (coalesce(last, 0), spelling)) OVER repository AS last_name,
+           max(last) OVER repository AS last_seen
+    FROM identified WINDOW repository AS (PARTITION BY coalesce(id::VARCHAR, lower(spelling)))
+), told_apart AS (
+    SELECT spelling, repo_id, of_facts, id, if(
+        id <> arg_max(id, (coalesce(last_seen, 0), id)) OVER (PARTITION BY lower(last_name)),
+        concat(last_name, ' (id ', id, ')'), last_name
+    ) AS name
+    FROM named
+)
+SELECT *, dense_rank() OVER (ORDER BY name) AS project, project << 32 AS base FROM told_apart;
+
+CREATE MACRO project_of(item) AS (item >> 32)::INTEGER;
+
+-- The rows of a table, each with its `item` and its repository's newest name.
+CREATE MACRO by_item(stored, are_facts) AS TABLE
+SELECT base + number AS item, stored.* REPLACE (name AS repo)
+FROM query_table(stored) AS stored JOIN repos
+    ON repo = spelling AND stored.repo_id IS NOT DISTINCT FROM repos.repo_id
+    AND of_facts = are_facts;
+
+-- An event is `inferred` if its time is not known. It is also `undated` if that time is only the
+-- earliest at which it can have happened.
+CREATE TABLE timeline AS
+SELECT item, event, label, seconds(created_at) AS time, usual_login(actor) AS actor,
+       coalesce(position, 0) AS position, false AS inferred, false AS undated,
+       hash(item, event, id) AS fact, batch, coalesce(gone, false) AS gone
+FROM by_item(issue_events_files, true);
+
+-- An event is stored again when its item is fetched again, and as `gone` when it was deleted on
+-- GitHub. Few are, and only those are sorted.
+DELETE FROM timeline WHERE gone OR rowid IN (
+    SELECT rowid FROM timeline
+    WHERE fact IN (SELECT fact FROM timeline GROUP BY fact HAVING count(*) > 1)
+    QUALIFY row_number() OVER (PARTITION BY item, fact ORDER BY batch DESC, gone DESC, position) > 1
+);
+
+CREATE VIEW changes AS
+FROM timeline WHERE event IN ('closed', 'reopened', 'merged', 'labeled', 'unlabeled');
+
+-- The API's newest word on each item. Its timeline is whole up to `updated`.
+CREATE TABLE fetched AS
+SELECT item, repo, number, is_pull_request AS is_pull, usual_login(actor) AS author,
+       title, state, labels, is_draft, seconds(created_at) AS created,
+       greatest(seconds(updated_at), last_change) AS updated, seconds(asked_at) AS asked,
+       seconds(closed_at) AS closed, seconds(merged_at) AS merged, coalesce(gone, false) AS gone
+FROM by_item(stored_issues, true)
+LEFT JOIN (SELECT item, max(time) AS last_change FROM changes GROUP BY item) USING (item)
+QUALIFY 1 = row_number() OVER (PARTITION BY item ORDER BY updated_at DESC, batch DESC);
+
+CREATE VIEW sighted AS FROM by_item(sightings, false) WHERE number IS NOT NULL;
