@@ -28,13 +28,14 @@ class Range(BaseModel):
     end: str = Field("", alias="to", max_length=100, description="the end, exclusive")
 
     def settings(self, site: Site, repos: Sequence[str]) -> Settings:
+        rule = site.settings.bot_rule()
         return Settings(
             start=self.start.strip() or None,
             end=self.end.strip() or None,
             repos=tuple(repos),
             exclude_actors=tuple(sorted(site.miner.wanted.exclude_actors)),
-            bots=site.settings.bots,
-            not_bots=site.settings.not_bots,
+            bots=tuple(sorted(rule.also)),
+            not_bots=tuple(sorted(rule.never)),
         )
 
 
