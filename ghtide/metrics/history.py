@@ -212,6 +212,8 @@ class _Builder:
         if self._lake_is_open:
             return
         self._lake_is_open = True
+        if self._snapshot.root.is_remote:  # the search for bots reads the same files
+            self._db.execute("SET GLOBAL parquet_metadata_cache = true")
         # Payloads are read on another connection, which sees only the default schema.
         with self._db.cursor() as default_schema:
             create_views(default_schema, self._snapshot)

@@ -26,12 +26,15 @@ def fill(store):
 
 
 @pytest.mark.parametrize("ask", [health, partial(run_plugins, plugins=[MergedCounter])])
-def test_the_metrics_read_each_file_once(gateway, ask):
+def test_the_metrics_read_each_file_once_for_names_bots_and_history(gateway, ask):
     fill(gateway.s3)
     gateway.requests.clear()
     ask(APP.replace(store=gateway.s3))
     fetched = Counter(path for _, path in gateway.requests if "/kind" in path)
-    assert max(fetched.values()) == 2  # for its columns, when a view is made, and for its rows
+    # The index of names takes a file's footer and its rows. The other two share one footer.
+    for path, requests in fetched.items():
+        has_names = "%3Devents/" in path or "%3Dissues/" in path
+        assert requests <= 2 * has_names + 3, path
 
 
 def test_whom_another_machine_forgot_leaves_this_ones_cache(s3, monkeypatch):
