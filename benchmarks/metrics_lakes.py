@@ -11,9 +11,9 @@ import msgspec
 import ghtide
 from benchmarks.hours import WORK
 from ghtide.demo.history import made_up_histories
+from ghtide.enrichment.recorder import Recorder
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, iso
-from ghtide.pipeline.enrich.recorder import Recorder
 from ghtide.sources.github.facts import GITHUB_OPENED, History
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.table import Lake

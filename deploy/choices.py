@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta
 
 from deploy import ROOT, log
+from ghtide.config import Settings
+from ghtide.config.load import fields, from_environment, from_file
+from ghtide.config.model import EVERYTHING
 from ghtide.errors import UsageError, nearest
 from ghtide.events.names import parse_repo
-from ghtide.settings import Settings
-from ghtide.settings.load import fields, from_environment, from_file
-from ghtide.settings.model import EVERYTHING
 from ghtide.sources.units import is_url
 from ghtide.wording import some
 

@@ -13,8 +13,8 @@ import urllib3
 
 from deploy import log
 from deploy.programs import find
+from ghtide.config import load_settings
 from ghtide.errors import GhtideError, UsageError
-from ghtide.settings import load_settings
 from ghtide.sources.web import Connections, cause_of
 
 T = TypeVar("T")

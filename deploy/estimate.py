@@ -10,9 +10,9 @@ from deploy import log
 from deploy.choices import Choices
 from deploy.programs import environment_without_settings
 from deploy.staging import write_config
+from ghtide.cloud import within_limits
+from ghtide.config import FIRESTORE, Settings, load_settings
 from ghtide.errors import UsageError
-from ghtide.pipeline.cloud import within_limits
-from ghtide.settings import FIRESTORE, Settings, load_settings
 
 # Events an hour.
 _A_WATCHLIST = 800

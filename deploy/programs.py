@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
+from ghtide.config.load import fields
 from ghtide.errors import UsageError
-from ghtide.settings.load import fields
 
 
 def find(program: str, package: str) -> str:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from deploy import ROOT, WORKSPACE
 from deploy.choices import Choices, Values
+from ghtide.cloud import SCHEDULED_SECONDS
 from ghtide.errors import UsageError
-from ghtide.pipeline.cloud import SCHEDULED_SECONDS
-from ghtide.starter.config import toml_value
+from ghtide.setup.init.config import toml_value
 
 Files = dict[str, bytes]
 

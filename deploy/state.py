@@ -7,8 +7,8 @@ import msgspec
 from deploy import log
 from deploy.choices import FORMAT_VERSION, Choices, Options
 from deploy.cloud import Cloud, Refusal
+from ghtide.config.load import fields
 from ghtide.errors import UsageError
-from ghtide.settings.load import fields
 
 _ROLE = "roles/storage.admin"
 

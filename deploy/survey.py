@@ -7,8 +7,8 @@ import msgspec
 from deploy import log
 from deploy.choices import Choices
 from deploy.cloud import Cloud
+from ghtide.config import Settings
 from ghtide.errors import UsageError
-from ghtide.settings import Settings
 
 # All that ghtide writes to. Index exemptions go by a collection's name, at any depth.
 _COLLECTIONS = ["events", "parts", "dead_letters", "ledger", "published", "finished"]

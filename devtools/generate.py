@@ -2,12 +2,12 @@
 
 from devtools import reference
 from devtools.emulators import ROOT
+from ghtide.config import Settings
+from ghtide.config.load import from_file
 from ghtide.errors import UsageError
 from ghtide.pipeline.hooks import Hooks, load_processor
-from ghtide.settings import Settings
-from ghtide.settings.load import from_file
-from ghtide.starter import hooks_text
-from ghtide.starter.config import config_text
+from ghtide.setup.init import hooks_text
+from ghtide.setup.init.config import config_text
 
 CONFIG, HOOKS = "ghtide.toml", "processor/process_messages.py"
 

@@ -3,8 +3,8 @@
 import argparse
 
 from ghtide.cli.flags import build_parser
+from ghtide.config.load import fields
 from ghtide.events.types import ALIASES
-from ghtide.settings.load import fields
 
 HEAD = """\
 # Reference

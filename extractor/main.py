@@ -9,7 +9,7 @@ from flask import Request
 
 import ghtide
 from ghtide.cli.main import tune_memory
-from ghtide.pipeline.cloud.budget import BudgetError
+from ghtide.cloud.budget import BudgetError
 from ghtide.stores.firestore.lease import BusyError
 
 # Anything but 2xx makes Cloud Scheduler try again.

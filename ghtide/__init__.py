@@ -6,8 +6,20 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from ghtide.checkup import doctor as doctor
+    from ghtide.cloud.cost import cost as cost
+    from ghtide.cloud.dead_letters import dead_letters as dead_letters
+    from ghtide.cloud.dead_letters import discard_dead_letters as discard_dead_letters
+    from ghtide.cloud.dead_letters import replay_dead_letters as replay_dead_letters
+    from ghtide.cloud.extract import extract as extract
+    from ghtide.cloud.process import process as process
+    from ghtide.config import Settings as Settings
+    from ghtide.config import load_settings as load_settings
     from ghtide.demo import run_demo as run_demo
+    from ghtide.enrichment.jobs import enrich as enrich
+    from ghtide.enrichment.jobs import enrich_commits as enrich_commits
+    from ghtide.enrichment.jobs import enrich_events as enrich_events
+    from ghtide.enrichment.jobs import enrich_history as enrich_history
+    from ghtide.enrichment.jobs import enrich_profiles as enrich_profiles
     from ghtide.errors import GhtideError as GhtideError
     from ghtide.errors import TransientError as TransientError
     from ghtide.errors import UsageError as UsageError
@@ -23,17 +35,6 @@ if TYPE_CHECKING:
     from ghtide.metrics.plugins import run_plugins as run_plugins
     from ghtide.metrics.sink import write_health as write_health
     from ghtide.metrics.sink import write_series as write_series
-    from ghtide.pipeline.cloud.cost import cost as cost
-    from ghtide.pipeline.cloud.extract import extract as extract
-    from ghtide.pipeline.cloud.letters import dead_letters as dead_letters
-    from ghtide.pipeline.cloud.letters import discard_dead_letters as discard_dead_letters
-    from ghtide.pipeline.cloud.letters import replay_dead_letters as replay_dead_letters
-    from ghtide.pipeline.cloud.process import process as process
-    from ghtide.pipeline.enrich.jobs import enrich as enrich
-    from ghtide.pipeline.enrich.jobs import enrich_commits as enrich_commits
-    from ghtide.pipeline.enrich.jobs import enrich_events as enrich_events
-    from ghtide.pipeline.enrich.jobs import enrich_history as enrich_history
-    from ghtide.pipeline.enrich.jobs import enrich_profiles as enrich_profiles
     from ghtide.pipeline.forget import forget as forget
     from ghtide.pipeline.hooks import DROP as DROP
     from ghtide.pipeline.hooks import HookResult as HookResult
@@ -52,15 +53,14 @@ if TYPE_CHECKING:
     from ghtide.rankings.queries import rank_user as rank_user
     from ghtide.search.ask import count_matches as count_matches
     from ghtide.search.ask import search_text as search_text
-    from ghtide.settings import Settings as Settings
-    from ghtide.settings import load_settings as load_settings
-    from ghtide.starter import init as init
+    from ghtide.setup.doctor import doctor as doctor
+    from ghtide.setup.init import init as init
     from ghtide.web.rankings.static_site import write_site as write_site
     from ghtide.web.server import serve as serve
 
 # Each name is imported on first use, so that nobody pays for a half that they do not run.
 _MODULES = {
-    "checkup": ["doctor"],
+    "setup.doctor": ["doctor"],
     "demo": ["run_demo"],
     "errors": ["GhtideError", "TransientError", "UsageError"],
     "events.event": ["Commit", "Event"],
@@ -72,11 +72,11 @@ _MODULES = {
     "metrics.influx": ["Influx"],
     "metrics.plugins": ["run_plugins"],
     "metrics.sink": ["write_health", "write_series"],
-    "pipeline.cloud.cost": ["cost"],
-    "pipeline.cloud.extract": ["extract"],
-    "pipeline.cloud.letters": ["dead_letters", "discard_dead_letters", "replay_dead_letters"],
-    "pipeline.cloud.process": ["process"],
-    "pipeline.enrich.jobs": [
+    "cloud.cost": ["cost"],
+    "cloud.extract": ["extract"],
+    "cloud.dead_letters": ["dead_letters", "discard_dead_letters", "replay_dead_letters"],
+    "cloud.process": ["process"],
+    "enrichment.jobs": [
         "enrich",
         "enrich_commits",
         "enrich_events",
@@ -96,8 +96,8 @@ _MODULES = {
     "rankings.places.geocoder": ["geocode"],
     "rankings.queries": ["languages", "rank", "rank_user"],
     "search.ask": ["count_matches", "search_text"],
-    "settings": ["Settings", "load_settings"],
-    "starter": ["init"],
+    "config": ["Settings", "load_settings"],
+    "setup.init": ["init"],
     "web.rankings.static_site": ["write_site"],
     "web.server": ["serve"],
 }

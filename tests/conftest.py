@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from devtools import emulators
-from ghtide.settings.load import fields
+from ghtide.config.load import fields
 
 settings.register_profile(
     "seeded",

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from ghtide.enrichment.polling import merge_cursors
 from ghtide.events.times import now
 from ghtide.feed.pages.folder import STATE, Folder
-from ghtide.pipeline.enrich.polling import merge_cursors
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
@@ -36,7 +36,7 @@ def restore(folder: Folder, store: Path) -> None:
         raise folder.damage(_FILE, error) from None
     with open_writer(Lake.create(store)) as writer:
         batch = writer.next_batch()
-        written = [notes.write_notes(writer.folder, *kept, batch) for kept in by_kind.items()]
+        written = [metadata.write_notes(writer.folder, *kept, batch) for kept in by_kind.items()]
         if written:
             writer.change([file for files in written for file in files])
 
@@ -44,7 +44,7 @@ def restore(folder: Folder, store: Path) -> None:
 def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
     """`start` is where the hours that runs ask for begin."""
     rows: list[tuple[Kind, object]] = [
-        (kind, note) for kind in _KEPT_WHOLE for note in notes.read_notes(snapshot, kind, object)
+        (kind, note) for kind in _KEPT_WHOLE for note in metadata.read_notes(snapshot, kind, object)
     ]
     rows += [("ledger", receipt) for receipt in _needed(snapshot, start)]
     folder.write(_FILE, msgspec.json.Encoder().encode_lines(rows).decode())
@@ -53,7 +53,7 @@ def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
 
 def _needed(snapshot: Snapshot, start: datetime | None) -> list[Receipt]:
     """All but each job's old positions, and units that were done over a month ago."""
-    receipts = notes.read_ledger(snapshot).receipts
+    receipts = metadata.read_ledger(snapshot).receipts
     since = max((one.read_at for one in receipts), default=now()) - _MEMORY
     since = min(since, start or since)
     settled = {_subject(one) for one in receipts if one.state == "done" and one.read_at < since}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ghtide.action import ledger
 from ghtide.action.inputs import Inputs
+from ghtide.config import Settings, load_settings
 from ghtide.events.names import parse_login
 from ghtide.feed.pages.folder import open_folder
 from ghtide.feed.pages.layout import Layout
@@ -14,8 +15,7 @@ from ghtide.feed.publish import publish
 from ghtide.pipeline.forget import forget
 from ghtide.pipeline.local import IncompleteRunError, run
 from ghtide.scratch import scratch_folder
-from ghtide.settings import Settings, load_settings
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
 
@@ -45,7 +45,7 @@ def watch(inputs: Inputs, folder: Path, layout: Layout) -> None:
         before = _progress(Lake.open(store).snapshot)
 
         for login in (inputs.forget or "").replace(",", " ").split():
-            if not notes.read_forgotten(Lake.open(store).snapshot).names(parse_login(login)):
+            if not metadata.read_forgotten(Lake.open(store).snapshot).names(parse_login(login)):
                 forget(login, settings)
         failure = _run_for(inputs.timeout / 1000, settings)
         # Archive hours are read whole, so all that they gave is published, or else it is lost.
@@ -78,6 +78,6 @@ def _run_for(seconds: float, settings: Settings) -> IncompleteRunError | None:
 
 def _progress(snapshot: Snapshot) -> object:
     """What is worth a commit. Looking again for an hour that still lacks is not."""
-    receipts = notes.read_ledger(snapshot).receipts
+    receipts = metadata.read_ledger(snapshot).receipts
     hours = {(one.source, one.unit, one.filter, one.state) for one in receipts if one.hour}
-    return hours, notes.read_forgotten(snapshot)
+    return hours, metadata.read_forgotten(snapshot)

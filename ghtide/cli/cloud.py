@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 
 import ghtide
+from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
-from ghtide.settings import Settings
 from ghtide.wording import counted, printable, size
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def extract(settings: Settings, arguments: Namespace) -> None:
 
 
 def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = False) -> None:
-    from ghtide.pipeline.cloud.cost import quote
+    from ghtide.cloud.cost import quote
 
     usage, dollars = quote(settings, into_lake)
     scanned = usage.sql_bytes + usage.read_bytes
@@ -52,26 +52,28 @@ def process(settings: Settings, arguments: Namespace) -> None:
 
 def dead_letters(settings: Settings, arguments: Namespace) -> None:
     from ghtide.cli.output import print_table
-    from ghtide.pipeline.cloud import letters
+    from ghtide.cloud import dead_letters
 
     action, ids = arguments.action, arguments.ids or None
     if action == "list":
-        print_table(letters.dead_letters(settings), arguments.format)
+        print_table(dead_letters.dead_letters(settings), arguments.format)
     elif not (ids or arguments.all):
         raise UsageError(f"{action!r} needs to know which; give ids from the list, or --all")
     elif action == "show":
-        for data in letters.dead_letter_data(settings, ids):
+        for data in dead_letters.dead_letter_data(settings, ids):
             print(printable(data.decode(errors="replace")))
     elif action == "replay":
-        count = letters.replay_dead_letters(settings, ids)
+        count = dead_letters.replay_dead_letters(settings, ids)
         log.info("published %s again", counted(count, "message"))
     else:
-        log.info("discarded %s", counted(letters.discard_dead_letters(settings, ids), "message"))
+        log.info(
+            "discarded %s", counted(dead_letters.discard_dead_letters(settings, ids), "message")
+        )
 
 
 def cost(settings: Settings, arguments: Namespace) -> None:
     from ghtide.cli.output import print_rows
-    from ghtide.pipeline.cloud.cost import polls_an_hour
+    from ghtide.cloud.cost import polls_an_hour
 
     polls = polls_an_hour(settings, arguments.polled_repos)
     bill = ghtide.cost(

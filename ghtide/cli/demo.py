@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import ghtide
 from ghtide.cli.output import print_table
+from ghtide.config import Settings
 from ghtide.demo import run_demo
-from ghtide.settings import Settings
 
 _BUSIEST = """
 SELECT repo, count(*) AS events, count_if(type = 'PushEvent') AS pushes,

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from ghtide.config import Settings
+from ghtide.enrichment import jobs
+from ghtide.enrichment.crawl import Crawl
 from ghtide.errors import UsageError
-from ghtide.pipeline.enrich import jobs
-from ghtide.pipeline.enrich.crawl import Crawl
-from ghtide.settings import Settings
 
 _CRAWLS: dict[str | None, list[Crawl]] = {
     None: [],

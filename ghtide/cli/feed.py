@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from ghtide.config import Settings
 from ghtide.feed.pages.layout import Layout
-from ghtide.settings import Settings
 
 
 def publish(settings: Settings, arguments: Namespace) -> None:

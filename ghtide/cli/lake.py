@@ -6,8 +6,8 @@ from argparse import Namespace
 import ghtide
 from ghtide.cli.output import print_table, printer, progress
 from ghtide.cli.stopping import stops_at_once
+from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
-from ghtide.settings import Settings
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)

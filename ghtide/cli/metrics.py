@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from ghtide.cli.output import print_table
 from ghtide.cli.stopping import stops_at_once
+from ghtide.config import Settings
 from ghtide.errors import TransientError, UsageError
 from ghtide.metrics.health import health
 from ghtide.metrics.scope import Scope
 from ghtide.metrics.series import Series
 from ghtide.query.drafts import drafted
 from ghtide.query.formats import format_for, write_rows
-from ghtide.settings import Settings
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn, Protocol
 
+from ghtide.config import Settings
+from ghtide.config.load import fields, load_settings
 from ghtide.errors import UsageError, nearest
-from ghtide.settings import Settings
-from ghtide.settings.load import fields, load_settings
 
 RANGE = ["start", "end"]
 BOTS = ["bots", "not_bots"]

@@ -8,9 +8,9 @@ from typing import NoReturn
 import msgspec
 
 from ghtide.cli.main import outcome_of, tune_memory
+from ghtide.config import Settings, load_settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.pipeline.hooks import Processor
-from ghtide.settings import Settings, load_settings
 
 
 def main(processor_class: type[Processor]) -> NoReturn:
@@ -29,8 +29,8 @@ def main(processor_class: type[Processor]) -> NoReturn:
 
 
 def drain(settings: Settings, processor_class: type[Processor] | None = None) -> None:
+    from ghtide.cloud.process import process
     from ghtide.gcp import CloudError
-    from ghtide.pipeline.cloud.process import process
 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):  # a cancelled workflow gets both

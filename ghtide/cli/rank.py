@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from ghtide.cli.output import print_table
+from ghtide.config import Settings
 from ghtide.errors import UsageError
-from ghtide.settings import Settings
 from ghtide.wording import counted, some
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from ghtide.cli.output import print_table, printer
 from ghtide.cli.stopping import stops_at_once
+from ghtide.config import Settings
 from ghtide.search.ask import count_matches, stream_matches
 from ghtide.search.terms import Terms, parse_places
-from ghtide.settings import Settings
 
 
 @stops_at_once

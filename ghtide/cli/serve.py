@@ -4,7 +4,7 @@ import signal
 import sys
 from argparse import Namespace
 
-from ghtide.settings import Settings
+from ghtide.config import Settings
 from ghtide.web import server
 
 

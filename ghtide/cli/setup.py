@@ -8,10 +8,10 @@ from typing import Any
 import ghtide
 from ghtide.cli.flags import build_parser
 from ghtide.cli.parser import flags_in, settings_of
+from ghtide.config import Settings
+from ghtide.config.load import CONFIG_FILE, from_flags
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.types import ALIASES
-from ghtide.settings import Settings
-from ghtide.settings.load import CONFIG_FILE, from_flags
 from ghtide.wording import counted, printable
 
 log = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ def init(arguments: Namespace) -> None:
 
 
 def doctor(arguments: Namespace) -> None:
-    from ghtide.checkup import unloadable
     from ghtide.cli.output import print_table
+    from ghtide.setup.doctor import unloadable
 
     try:
         settings = settings_of(arguments)

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ghtide.config import Settings
 from ghtide.demo.made_up import write_hour
 from ghtide.errors import UsageError
 from ghtide.events.times import HOUR, hours_between
-from ghtide.settings import Settings
 
 START = datetime(2015, 3, 2, 9, tzinfo=UTC)
 END = START + 6 * HOUR
@@ -18,7 +18,7 @@ def run_demo(store: str | Path) -> Settings:
     from ghtide.demo.history import add_history
     from ghtide.demo.people import add_people
     from ghtide.pipeline.local import run
-    from ghtide.stores.lake.notes import read_ledger
+    from ghtide.stores.lake.metadata import read_ledger
     from ghtide.stores.lake.root import lake_root
     from ghtide.stores.lake.table import Lake
 

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
 
+from ghtide.enrichment.recorder import Recorder
 from ghtide.events.times import DAY
-from ghtide.pipeline.enrich.recorder import Recorder
 from ghtide.sources.github.facts import GITHUB_OPENED, Comment, History, Issue, IssueEvent
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer

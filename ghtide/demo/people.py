@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.rankings.importing import add_facts
 from ghtide.rankings.importing.columns import Kind
-from ghtide.settings import Settings
 from ghtide.stores.lake.table import Lake
 
 _DEVELOPERS = 119  # those of the made-up hours

@@ -13,7 +13,7 @@ from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.query.database import connect
 from ghtide.query.selection import Sql, where
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.columns import events_from
 from ghtide.stores.lake.files import conformed, from_micros
 from ghtide.stores.lake.schema import EVENTS
@@ -44,7 +44,7 @@ class Bookmark(msgspec.Struct, frozen=True):
 
     @classmethod
     def at_end_of(cls, snapshot: Snapshot, wanted: Filter) -> "Bookmark":
-        receipt, forgotten = next(_receipts(snapshot), ""), len(notes.read_forgotten(snapshot))
+        receipt, forgotten = next(_receipts(snapshot), ""), len(metadata.read_forgotten(snapshot))
         return cls(receipt, _identity(wanted), snapshot.last_batch, forgotten)
 
     def within(self, snapshot: Snapshot, wanted: Filter) -> "Bookmark":
@@ -87,7 +87,7 @@ def private_keys_after(batch: int, snapshot: Snapshot, until: datetime) -> set[s
 
 
 def _receipts(snapshot: Snapshot) -> Iterator[str]:
-    newest_first = reversed(notes.read_ledger(snapshot).receipts)
+    newest_first = reversed(metadata.read_ledger(snapshot).receipts)
     return (digest(msgspec.json.encode(receipt)) for receipt in newest_first)
 
 

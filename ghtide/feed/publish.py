@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from pyoxigraph import NamedNode
 
+from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.events.releases import release_key
 from ghtide.feed import site
@@ -21,8 +22,7 @@ from ghtide.feed.pages.layout import Layout
 from ghtide.feed.pages.state import LAKE, kept_feed, next_feed
 from ghtide.feed.pages.writer import Writer
 from ghtide.query.selection import selected, warnings
-from ghtide.settings import Settings
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
@@ -112,7 +112,7 @@ class _Publisher:
             self._before = replace(self._before, inherited_until=self._before.position)
         self._position, self._newest = self._before.position, deque(self._before.newest, _ENTRIES)
         self._releases = deque(self._before.releases, _RELEASES)
-        self._forgotten = notes.read_forgotten(snapshot)
+        self._forgotten = metadata.read_forgotten(snapshot)
 
     def remove_forgotten(self) -> int:
         if len(people := self._forgotten) == self._bookmark.forgotten:
@@ -137,7 +137,7 @@ class _Publisher:
         """An event that comes late is placed after all others, where clients will find it."""
         batch, before = 0 if recheck else self._bookmark.batch, self._writer.members
         # Past the bookmark, the lake repeats only what it never had, or what retention dropped.
-        lacked = max(self._before.inherited_until, notes.retained_from(self._snapshot) or _NEVER)
+        lacked = max(self._before.inherited_until, metadata.retained_from(self._snapshot) or _NEVER)
         maybe_known = min(self._position, lacked) if batch else self._position
         known, earliest = KnownMembers(self._folder), self._position + _TICK
         for event in events_after(batch, self._snapshot, self._wanted):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError, nearest
 from ghtide.metrics.needs import BODIES, CLOSINGS, LABELS, OPENINGS, TALK, Need
 from ghtide.metrics.scope import Scope
 from ghtide.metrics.series import Source, from_history, times
 from ghtide.metrics.states import Match, Term, matches, parse_event, parse_state, state_points
 from ghtide.query.database import pattern_fault
-from ghtide.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from ghtide.events.filter import Filter
 from ghtide.metrics.hidden import hidden_repos
 from ghtide.metrics.spans import Known, Span
 from ghtide.query.database import Database
-from ghtide.stores.lake.notes import read_ledger, read_names
+from ghtide.stores.lake.metadata import read_ledger, read_names
 from ghtide.stores.lake.snapshot import Snapshot
 
 _FETCH_SECONDS = 3600

@@ -8,6 +8,7 @@ from datetime import MAXYEAR
 import pyarrow as pa
 from msgspec.structs import replace
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import now
@@ -21,7 +22,6 @@ from ghtide.metrics.scope import Scope
 from ghtide.metrics.spans import BEGINNING, Span
 from ghtide.query.database import Database
 from ghtide.query.selection import reused_names, selected
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

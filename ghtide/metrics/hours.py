@@ -10,7 +10,7 @@ from ghtide.events.filter import Filter
 from ghtide.events.repositories import Meaning
 from ghtide.metrics.spans import Known
 from ghtide.query.selection import gaps, ledger_for
-from ghtide.stores.lake.notes import read_forgotten
+from ghtide.stores.lake.metadata import read_forgotten
 from ghtide.stores.lake.snapshot import Snapshot
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.times import utc
 from ghtide.metrics.loading import METHODS, load_plugins
@@ -13,7 +14,6 @@ from ghtide.metrics.needs import TALK
 from ghtide.metrics.records import Comment, Issue, IssueEvent, Point
 from ghtide.metrics.scope import Scope
 from ghtide.metrics.series import Series, Source, from_history
-from ghtide.settings import Settings
 from ghtide.stores.lake.schema import TIME
 from ghtide.usercode import describe
 

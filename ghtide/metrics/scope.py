@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
-from ghtide.settings import Settings
 from ghtide.sources.github.facts import usual_login
 
 

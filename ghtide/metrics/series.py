@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.metrics.history import history
 from ghtide.metrics.knowledge import CLOSING_UNDATED, MERGE_UNKNOWN, Knowledge
@@ -15,7 +16,6 @@ from ghtide.metrics.spans import BEGINNING
 from ghtide.query.database import Database
 from ghtide.query.selection import reused_names, selected
 from ghtide.query.sql import BATCH_ROWS
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.schema import TIME
 from ghtide.stores.lake.snapshot import Snapshot

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 from filelock import FileLock
 
+from ghtide.config import Settings
 from ghtide.digests import digest
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.periods import floor, following
@@ -18,8 +19,7 @@ from ghtide.metrics.health import health
 from ghtide.metrics.influx import Influx
 from ghtide.metrics.line_protocol import lines
 from ghtide.metrics.series import Series
-from ghtide.settings import Settings
-from ghtide.stores.lake.notes import retained_from
+from ghtide.stores.lake.metadata import retained_from
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.table import Lake

@@ -7,11 +7,11 @@ import sys
 import threading
 from functools import cache
 
+from ghtide.config import Settings
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, iso, parse_time
 from ghtide.miner.process import PROGRESS
 from ghtide.pipeline.local import run
-from ghtide.settings import Settings
 from ghtide.sources.hours import latest_hour
 from ghtide.sources.units import is_url
 

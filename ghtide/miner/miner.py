@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from ghtide.config import Settings
+from ghtide.config.intervals import parse_interval
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, floor_hour, iso, now
 from ghtide.miner.process import Progress, RunProcess
 from ghtide.pipeline.sites import choose_sites
-from ghtide.settings import Settings
-from ghtide.settings.intervals import parse_interval
 from ghtide.sources.hours import UPLOAD_DELAY
 from ghtide.sources.units import is_url, public_url
 from ghtide.stores.lake.root import lake_root

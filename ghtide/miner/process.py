@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ghtide.settings import Settings
+from ghtide.config import Settings
 
 PROGRESS = "\x1eprogress "
 _PROGRESS_LINE = re.compile(rf"{PROGRESS}(\d+) (\d+) (\d+)$")

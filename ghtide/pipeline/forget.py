@@ -1,7 +1,7 @@
 """Erases a person."""
 
+from ghtide.config import FIRESTORE, Settings
 from ghtide.events.names import parse_login
-from ghtide.settings import FIRESTORE, Settings
 from ghtide.stores.erasure import Erasure
 
 
@@ -12,7 +12,7 @@ def forget(login: str, settings: Settings) -> Erasure:
     """
     login = parse_login(login)
     if settings.store == FIRESTORE:
-        from ghtide.pipeline.cloud.services import Services
+        from ghtide.cloud.services import Services
         from ghtide.stores.firestore import erasure
 
         return erasure.forget(Services(settings).db, login)

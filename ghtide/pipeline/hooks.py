@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError, nearest
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.types import KNOWN_TYPES, hook_name
-from ghtide.settings import Settings
 from ghtide.usercode import describe, load_file
 
 log = logging.getLogger(__name__)

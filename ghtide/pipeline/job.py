@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
 from ghtide.sources.archive import Reading
-from ghtide.sources.sieve import Sieve
+from ghtide.sources.decoder import Sieve
 from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit
 from ghtide.stores.lake.files import Folder
 from ghtide.stores.lake.load import Load
-from ghtide.stores.lake.notes import BadRecord
+from ghtide.stores.lake.metadata import BadRecord
 from ghtide.stores.lake.rows import without_repeats
 from ghtide.stores.lake.staging import Part, Stager
 from ghtide.stores.ledger import Receipt

@@ -10,10 +10,11 @@ from typing import Literal
 
 import msgspec
 
+from ghtide.config import Settings
 from ghtide.coverage import report_gaps
+from ghtide.enrichment import api
 from ghtide.errors import GhtideError
 from ghtide.events.times import DAY, now
-from ghtide.pipeline.enrich import api
 from ghtide.pipeline.hooks import Processor, hooks_for
 from ghtide.pipeline.interrupts import termination_as_interrupt, uninterrupted
 from ghtide.pipeline.plan import CLOUD_SOURCES, Plan, plan
@@ -21,7 +22,6 @@ from ghtide.pipeline.schedule import Schedule
 from ghtide.pipeline.screening import Screening
 from ghtide.pipeline.unmatched import never_matched
 from ghtide.pipeline.workers import Workers, cores, local_workers
-from ghtide.settings import Settings
 from ghtide.sources.units import is_url
 from ghtide.stores.lake.compaction import Compaction
 from ghtide.stores.lake.inline import Inline
@@ -105,7 +105,7 @@ def run(
                 schedule = Schedule(planned, writer, workers, settings.keep_emails)
                 intake.take_all(schedule.groups(), progress, schedule)
             if asking and polling:
-                from ghtide.pipeline.enrich.polling import Polling
+                from ghtide.enrichment.polling import Polling
 
                 polls = Polling(asking, writer, planned.wanted, settings, releases=True)
                 with intake.saving_on_error():

@@ -11,16 +11,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.times import DAY, HOUR, floor_hour, hours_between, iso, now, parse_time
 from ghtide.pipeline.sites import MIRROR_FROM, Sites, both_sites, choose_sites, explain_mirror
-from ghtide.settings import Settings
 from ghtide.sources.folders import list_files
 from ghtide.sources.hours import FIRST_HOUR, archive_hours, latest_hour
 from ghtide.sources.units import Unit, absent_unit, file_units, is_url, linked_unit, public_url
-from ghtide.stores.lake.notes import read_forgotten, read_ledger
+from ghtide.stores.lake.metadata import read_forgotten, read_ledger
 from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.ledger import Ledger, Receipt
@@ -29,8 +29,8 @@ from ghtide.wording import counted, size
 log = logging.getLogger(__name__)
 
 CLOUD_SOURCES = {
-    "bigquery": "ghtide.pipeline.cloud.pull_tables",
-    "firestore": "ghtide.pipeline.cloud.pull_firestore",
+    "bigquery": "ghtide.cloud.pull_tables",
+    "firestore": "ghtide.cloud.pull_firestore",
 }
 """Modules with `units` and `loads`. They need Google's libraries, so are imported on use."""
 _EAGER_LOOKS = 3

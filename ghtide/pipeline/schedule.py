@@ -16,7 +16,7 @@ from ghtide.pipeline.workers import Workers
 from ghtide.sources.units import Unit
 from ghtide.stores.lake.inline import Inline
 from ghtide.stores.lake.load import Load
-from ghtide.stores.lake.notes import read_names
+from ghtide.stores.lake.metadata import read_names
 from ghtide.stores.lake.writer import Writer
 from ghtide.stores.ledger import Receipt
 

@@ -23,7 +23,7 @@ from ghtide.stores.lake.schema import FactKind
 from ghtide.stores.lake.writer import Writer
 
 if TYPE_CHECKING:
-    from ghtide.pipeline.enrich.ahead import Ahead
+    from ghtide.enrichment.ahead import Ahead
     from ghtide.pipeline.shipping import Parcel
     from ghtide.sources.github.enricher import Enricher
 
@@ -85,7 +85,7 @@ class Screening:
             one.load = load
 
     def _enrich(self, passing: list[_Passing], enricher: "Enricher") -> None:
-        from ghtide.pipeline.enrich.ahead import Ahead
+        from ghtide.enrichment.ahead import Ahead
 
         for one in passing:
             one.ahead = Ahead(enricher)

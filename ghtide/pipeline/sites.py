@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ghtide.config import Settings
+from ghtide.config.model import SITE_NAMES
+from ghtide.enrichment.api import missing_for_polling
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
-from ghtide.pipeline.enrich.api import missing_for_polling
-from ghtide.settings import Settings
-from ghtide.settings.model import SITE_NAMES
 from ghtide.sources.units import Unit, hour_units, is_url, public_url
 from ghtide.wording import size
 

@@ -1,10 +1,10 @@
 """Finds the entries of a watch-list that no event has ever matched, which may be misspelt."""
 
+from ghtide.config import FIRESTORE
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name, unmatched
-from ghtide.settings import FIRESTORE
 from ghtide.stores.lake.files import read_columns
-from ghtide.stores.lake.notes import read_ledger, read_names
+from ghtide.stores.lake.metadata import read_ledger, read_names
 from ghtide.stores.lake.snapshot import Snapshot
 
 _MOST_ROWS_SEARCHED = 20_000_000

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ghtide.coverage import Row, rows
 from ghtide.stores.lake.files import month_of
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.snapshot import Snapshot
 
 

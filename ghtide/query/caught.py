@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec.structs import replace
 
+from ghtide.config import Settings
 from ghtide.coverage import Span, histories, spans_read
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
@@ -18,9 +19,8 @@ from ghtide.query.database import Database, connect
 from ghtide.query.fields import register_fields
 from ghtide.query.names import look_up
 from ghtide.query.selection import ledger_for, reused_names, selected, where
-from ghtide.settings import Settings
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.schema import TIME
 from ghtide.stores.lake.snapshot import Snapshot
@@ -107,7 +107,7 @@ def _readings(
 
     What the same filters kept was read at the same times, so most share their place.
     """
-    ledger, mask = ledger_for(snapshot, wanted.of_repos()), notes.read_forgotten(snapshot).mask
+    ledger, mask = ledger_for(snapshot, wanted.of_repos()), metadata.read_forgotten(snapshot).mask
     places: dict[frozenset[str], int] = {}
     spans: list[list[Span]] = []
     readings = {}
@@ -126,7 +126,7 @@ def _beyond_the_history(
     snapshot: Snapshot, readings: dict[tuple[str, bool], int], spans: list[list[Span]]
 ) -> dict[str, datetime]:
     """The repositories whose stored history falls short, each with when its reading begins."""
-    stored, lacking = histories(notes.read_ledger(snapshot)), {}
+    stored, lacking = histories(metadata.read_ledger(snapshot)), {}
     for repo in dict.fromkeys(repo for repo, _ in readings):
         if read := [its for is_pull in _TYPES if (its := spans[readings[repo, is_pull]])]:
             first, until = min(its[0][0] for its in read), max(its[-1][1] for its in read)

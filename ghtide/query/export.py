@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.query.database import connect
 from ghtide.query.drafts import drafted
 from ghtide.query.formats import Format, format_for, write_rows
 from ghtide.query.selection import View, selected, warnings, where
 from ghtide.query.sql import BATCH_ROWS
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

@@ -13,7 +13,7 @@ from ghtide.events.pushdown import one_of, one_of_many
 from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
 from ghtide.query.cache import Cache
 from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import from_micros
 from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
@@ -68,7 +68,7 @@ def _noted(snapshot: Snapshot) -> Iterator[Sighting]:
 
     Notes have no time, so they count as older than any row, in the order they were written.
     """
-    for second, name in enumerate(notes.read_names(snapshot)):
+    for second, name in enumerate(metadata.read_names(snapshot)):
         if name.repo_id and _NAME.fullmatch(name.repo):
             time = from_micros(second * 10**6)
             yield Sighting(name.repo_id, name.repo, time, time, in_events=False)
@@ -99,13 +99,13 @@ def _open_index(db: Database, snapshot: Snapshot) -> None:
     is_behind = len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS
     if is_behind or not batch:
         db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM merged")
-        receipts = len(notes.read_ledger(snapshot).receipts)
+        receipts = len(metadata.read_ledger(snapshot).receipts)
         kept.keep(["merged"], _version(snapshot, snapshot.last_batch, receipts))
 
 
 def _version(snapshot: Snapshot, batch: int, receipts: int) -> str:
     """A lake that was restored uses its batch numbers again, but its receipts differ."""
-    last_receipt = notes.read_ledger(snapshot).receipts[receipts - 1 : receipts]
+    last_receipt = metadata.read_ledger(snapshot).receipts[receipts - 1 : receipts]
     return f"{batch}_{receipts}_{digest(msgspec.json.encode(last_receipt))}"
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ghtide.config import Settings
 from ghtide.coverage import NO_MESSAGES, Coverage, coverage, filtered_blindly
 from ghtide.events.filter import Filter
 from ghtide.events.pushdown import name_conditions, type_conditions
@@ -14,9 +15,8 @@ from ghtide.query.database import Database, connect
 from ghtide.query.followed import as_kept
 from ghtide.query.names import look_up
 from ghtide.query.unenriched import has_recent_events, lacks_messages
-from ghtide.settings import Settings
 from ghtide.sources.hours import FIRST_HOUR
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.ledger import Ledger
 
@@ -55,7 +55,7 @@ def watched(settings: Settings, snapshot: Snapshot) -> Filter:
     if not wanted.repos:
         return wanted
     ids = Choice.of(wanted.repos, look_up(snapshot, wanted.repos, True)).ids
-    return follow(replace(wanted, repo_ids=ids), notes.read_names(snapshot))
+    return follow(replace(wanted, repo_ids=ids), metadata.read_names(snapshot))
 
 
 def where(wanted: Filter, view: View) -> Sql:
@@ -82,7 +82,7 @@ def where(wanted: Filter, view: View) -> Sql:
 def define_forgotten(db: Database, snapshot: Snapshot) -> None:
     """Makes the macro `is_forgotten(login, id)`, for payloads that still name someone who is."""
     test = "false"
-    if digests := sorted(notes.read_forgotten(snapshot)):
+    if digests := sorted(metadata.read_forgotten(snapshot)):
         subjects = ("'login ' || lower(login)", "'id ' || id")
         test = " OR ".join(f"left(sha256({subject}), 32) IN {digests}" for subject in subjects)
     db.execute(f"CREATE OR REPLACE MACRO is_forgotten(login, id) AS coalesce({test}, false)")
@@ -91,21 +91,21 @@ def define_forgotten(db: Database, snapshot: Snapshot) -> None:
 @lru_cache(maxsize=8)
 def ledger_for(snapshot: Snapshot, wanted: Filter) -> Ledger:
     """The ledger to compare `wanted` with, which allows for the renames of its repositories."""
-    ledger = notes.read_ledger(snapshot)
+    ledger = metadata.read_ledger(snapshot)
     if not wanted.meanings:
         return ledger
-    return as_kept(ledger, wanted, notes.read_names(snapshot), notes.read_forgotten(snapshot))
+    return as_kept(ledger, wanted, metadata.read_names(snapshot), metadata.read_forgotten(snapshot))
 
 
 @lru_cache(maxsize=8)  # a server is asked about the same range again and again
 def gaps(snapshot: Snapshot, wanted: Filter, view: View = "events") -> Coverage:
-    recorded = notes.read_forgotten(snapshot).mask(replace(wanted, private_repos=False))
+    recorded = metadata.read_forgotten(snapshot).mask(replace(wanted, private_repos=False))
     if view == "commits":
         recorded = replace(recorded, types=frozenset({"PushEvent"}))
     if wanted.start:
         recorded = replace(recorded, start=max(wanted.start, FIRST_HOUR))
     ledger = ledger_for(snapshot, wanted.of_repos())
-    return coverage(ledger, recorded, notes.retained_from(snapshot))
+    return coverage(ledger, recorded, metadata.retained_from(snapshot))
 
 
 def warnings(snapshot: Snapshot, wanted: Filter, view: View) -> list[str]:
@@ -138,7 +138,7 @@ def reused_names(wanted: Filter) -> list[str]:
 
 @lru_cache(maxsize=8)
 def _lacks_messages(snapshot: Snapshot, wanted: Filter) -> bool:
-    if filtered_blindly(notes.read_ledger(snapshot), wanted.start, wanted.end):
+    if filtered_blindly(metadata.read_ledger(snapshot), wanted.start, wanted.end):
         return True
     if not has_recent_events(snapshot := snapshot.within(wanted.start, wanted.end)):
         return False

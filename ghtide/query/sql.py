@@ -10,6 +10,7 @@ from typing import TypeVar
 import duckdb
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.coverage import NO_MESSAGES
 from ghtide.errors import UsageError
 from ghtide.query.database import Database, connect, one_line
@@ -17,7 +18,6 @@ from ghtide.query.fields import register_fields
 from ghtide.query.frames import for_data_frames
 from ghtide.query.types import exact_rows
 from ghtide.query.unenriched import lacks_messages
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

@@ -6,9 +6,9 @@ from operator import attrgetter
 
 import pyarrow as pa
 
+from ghtide.config import FIRESTORE, Settings
 from ghtide.coverage import Coverage, Row, rows
 from ghtide.events.times import floor_hour
-from ghtide.settings import FIRESTORE, Settings
 from ghtide.stores.lake.columns import array_of
 from ghtide.stores.lake.schema import TIME
 from ghtide.stores.ledger import Receipt
@@ -29,7 +29,7 @@ def status(settings: Settings) -> pa.Table:
     start = start and floor_hour(start)
     if settings.store == FIRESTORE:
         return _of_firestore(settings, start, end)
-    from ghtide.stores.lake.notes import read_ledger
+    from ghtide.stores.lake.metadata import read_ledger
     from ghtide.stores.lake.reader import reading
     from ghtide.stores.lake.table import Lake
 

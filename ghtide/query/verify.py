@@ -5,9 +5,9 @@ from functools import partial
 import pyarrow as pa
 from msgspec.structs import replace
 
+from ghtide.config import Settings
 from ghtide.query.database import connect
-from ghtide.settings import Settings
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, row_groups
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.root import Root
@@ -54,8 +54,10 @@ def _unsound(root: Root, sizes: dict[str, int], file: DataFile) -> str | None:
 
 def _inconsistencies(snapshot: Snapshot) -> list[str]:
     problems = []
-    added = sum(receipt.added for receipt in notes.read_ledger(snapshot).receipts)
-    deleted = sum(one.events for one in notes.read_notes(snapshot, "deletions", notes.Deletion))
+    added = sum(receipt.added for receipt in metadata.read_ledger(snapshot).receipts)
+    deleted = sum(
+        one.events for one in metadata.read_notes(snapshot, "deletions", metadata.Deletion)
+    )
     stored = sum(file.rows for file in snapshot.files("events"))
     if stored != added - deleted:
         problems.append(f"the files hold {stored:,} events; the ledger says {added - deleted:,}")

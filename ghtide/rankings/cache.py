@@ -46,7 +46,7 @@ class Wanted(NamedTuple):
     @property
     def edition(self) -> str:
         """Nothing of another edition may be shown or reused: it may name someone forgotten."""
-        from ghtide.stores.lake.notes import read_forgotten
+        from ghtide.stores.lake.metadata import read_forgotten
 
         # Reading notes takes an import that most lakes can do without.
         forgotten = read_forgotten(self.snapshot) if self.snapshot.files("deletions") else ()

@@ -8,6 +8,7 @@ import logging
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.events.times import iso
 from ghtide.query.latest import Latest
 from ghtide.rankings import choosing
@@ -16,7 +17,6 @@ from ghtide.rankings.cache import current_boards
 from ghtide.rankings.descriptions import describe_ages, describe_board
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.rankings.stored import Kind
-from ghtide.settings import Settings
 from ghtide.stores.lake.table import Lake
 from ghtide.wording import some
 

@@ -6,6 +6,7 @@ from typing import TypeVar, get_args
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.periods import Unit
@@ -14,7 +15,6 @@ from ghtide.search.corpus import Corpus, read_corpus
 from ghtide.search.counts import Unlisted, count, unlisted, view_of
 from ghtide.search.matches import all_matches
 from ghtide.search.terms import Terms, parse_places
-from ghtide.settings import Settings
 from ghtide.stores.lake.schema import TIME
 
 log = logging.getLogger(__name__)

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.query.database import Database, connect, pattern_fault
 from ghtide.query.selection import Sql, define_forgotten, selected
 from ghtide.query.sql import BATCH_ROWS
 from ghtide.search.terms import Terms
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from ghtide.query.database import Database
 from ghtide.search.matches import EACH_COMMIT
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.snapshot import Snapshot
 
 _COLUMNS = {

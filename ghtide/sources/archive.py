@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from ghtide.errors import GhtideError, TransientError
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
+from ghtide.sources.decoder import Sieve
 from ghtide.sources.failures import (
     CorruptError,
     DamagedError,
@@ -20,7 +21,6 @@ from ghtide.sources.failures import (
 from ghtide.sources.formats import read_records
 from ghtide.sources.manifest import Manifest, manifest_location, parse_manifest
 from ghtide.sources.prefilter import needles
-from ghtide.sources.sieve import Sieve
 from ghtide.sources.streams import file_chunks
 from ghtide.sources.units import Unit
 

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
+from ghtide.config import Settings
 from ghtide.events.periods import floor
 from ghtide.events.times import utc
 from ghtide.metrics.catalogue import IN_LABEL, WITH_OPEN
@@ -17,7 +18,6 @@ from ghtide.metrics.health import Health, health_of
 from ghtide.metrics.rows import Row
 from ghtide.query.database import connect
 from ghtide.query.selection import selected, where
-from ghtide.settings import Settings
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import Request
 from pydantic import BaseModel, BeforeValidator, Field
 
+from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.query.selection import selected
 from ghtide.search.terms import MAX_TEXT, Terms, parse_places
-from ghtide.settings import Settings
 from ghtide.stores.lake.snapshot import Snapshot
 
 

@@ -8,13 +8,13 @@ from contextlib import closing, contextmanager
 
 import uvicorn
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.miner.miner import Miner
 from ghtide.query.latest import Latest
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.search.searcher import open_searcher
-from ghtide.settings import Settings
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.web.access import TOKEN_VARIABLE, Access
 from ghtide.web.app import create_app
 from ghtide.web.site import Site

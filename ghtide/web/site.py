@@ -4,10 +4,10 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
+from ghtide.config import Settings
 from ghtide.miner.miner import Miner
 from ghtide.query.latest import Latest
 from ghtide.search.searcher import Searcher
-from ghtide.settings import Settings
 
 
 class Site(NamedTuple):

@@ -4,7 +4,7 @@ import os
 
 import ghtide
 from ghtide.cli.processor import main
-from ghtide.pipeline.cloud.pubsub import Subscription
+from ghtide.cloud.pubsub import Subscription
 
 
 class Hooks(ghtide.Processor):

@@ -13,10 +13,10 @@ from devtools.project import as_row
 from devtools.relay import Relay
 from devtools.site import Site
 from ghtide import GhtideError
+from ghtide.cloud.budget import BudgetError
+from ghtide.cloud.dead_letters import dead_letter_data
+from ghtide.cloud.services import Services
 from ghtide.events.times import DAY, HOUR
-from ghtide.pipeline.cloud.budget import BudgetError
-from ghtide.pipeline.cloud.letters import dead_letter_data
-from ghtide.pipeline.cloud.services import Services
 from ghtide.sources.bigquery import BigQuery
 from ghtide.stores.firestore.lease import BusyError, lease
 from tests.support.cli import COMMAND, cli, ids, status
@@ -291,7 +291,7 @@ def test_an_hour_settles_and_messages_that_expired_are_published_again(project, 
     assert (extract(project, 0).published, ledger(project, "kept", "pending")) == (0, [(2, 1)])
 
     with monkeypatch.context() as patch:
-        patch.setattr("ghtide.pipeline.cloud.extract.MESSAGE_LIFETIME", timedelta(0))
+        patch.setattr("ghtide.cloud.extract.MESSAGE_LIFETIME", timedelta(0))
         assert extract(project, 0).published == 1
     process(project)
     extract(project, 0)

@@ -18,7 +18,7 @@ import ghtide
 from devtools.emulators import started
 from devtools.project import Project, hours_behind
 from devtools.relay import Relay
-from ghtide.pipeline.cloud.letters import dead_letter_data
+from ghtide.cloud.dead_letters import dead_letter_data
 from tests.support.cloud import at, ledger, load, publish
 from tests.support.events import event, push
 

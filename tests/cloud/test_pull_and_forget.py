@@ -7,8 +7,8 @@ from google.cloud.firestore import DELETE_FIELD
 
 import ghtide
 from devtools.relay import Relay
+from ghtide.cloud.services import Services
 from ghtide.events.times import DAY, now
-from ghtide.pipeline.cloud.services import Services
 from tests.support.cli import cli, ids, rows, status
 from tests.support.cloud import at, extract, load, process, publish, published_ids, stored_ids
 from tests.support.events import event, push
@@ -20,7 +20,7 @@ def pull(project, processor=None, **settings):
 
 @pytest.fixture
 def no_overlap(monkeypatch):
-    monkeypatch.setattr("ghtide.pipeline.cloud.pull_firestore._OVERLAP", timedelta(0))
+    monkeypatch.setattr("ghtide.cloud.pull_firestore._OVERLAP", timedelta(0))
 
 
 class Tagging(ghtide.Processor):
@@ -44,7 +44,7 @@ def test_pulling_is_incremental_and_includes_events_stored_late(project, no_over
 def test_a_wider_filter_pulls_again_and_a_failed_part_is_not_skipped(
     project, no_overlap, monkeypatch
 ):
-    monkeypatch.setattr("ghtide.pipeline.cloud.pull_firestore._EVENTS_A_LOAD", 300)
+    monkeypatch.setattr("ghtide.cloud.pull_firestore._EVENTS_A_LOAD", 300)
     publish(
         project, *(push(id, "x", repo="acme/app" if id % 2 else "other/x") for id in range(1100))
     )

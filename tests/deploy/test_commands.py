@@ -13,7 +13,7 @@ import pytest
 
 from deploy.choices import Options
 from devtools.emulators import ROOT
-from ghtide.settings.load import fields
+from ghtide.config.load import fields
 from tests.deploy.made_up import EVERY_CHOICE
 from tests.support.docs import examples
 

@@ -4,7 +4,7 @@ import yaml
 
 from devtools.emulators import ROOT
 from ghtide.cli.flags import build_parser
-from ghtide.settings import load_settings
+from ghtide.config import load_settings
 
 
 def test_the_containers_command_and_config_are_valid_and_its_ports_private():

@@ -8,7 +8,7 @@ from pathlib import Path
 import ghtide
 from ghtide.coverage import histories
 from ghtide.events.times import iso
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.table import Lake
 from tests.support.cli import rows
 from tests.support.events import event

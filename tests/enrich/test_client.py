@@ -8,7 +8,7 @@ import ghtide
 from devtools.github import contract
 from devtools.github.rest import CutOff, Refusal
 from devtools.github.server import TOKEN, GitHub
-from ghtide.pipeline.enrich.jobs import enrich, enrich_history, enrich_profiles
+from ghtide.enrichment.jobs import enrich, enrich_history, enrich_profiles
 from ghtide.sources.github import client
 from ghtide.sources.github.failures import GoneError, StopError
 from ghtide.sources.github.limits import Limits
@@ -200,7 +200,7 @@ def test_killed_at_any_request_a_rerun_ends_with_the_same_data(github):
     busy_repo(github.world, items=36)
     arguments = ["enrich", "history", "--repo", "acme/app"]
     enrich_history(settings(repos=["acme/app"], store="calm"))
-    eager = "import ghtide.pipeline.enrich.recorder as r; r._SECONDS_BETWEEN_COMMITS = 0; import ghtide.cli.main as m; m.main()"
+    eager = "import ghtide.enrichment.recorder as r; r._SECONDS_BETWEEN_COMMITS = 0; import ghtide.cli.main as m; m.main()"
     for fatal in (3, 4, 3):
         asked = []
 

@@ -6,7 +6,7 @@ import pytest
 import ghtide
 from devtools.github.rest import Refusal
 from devtools.github.server import GitHub
-from ghtide.pipeline.enrich.jobs import enrich_commits
+from ghtide.enrichment.jobs import enrich_commits
 from tests.enrich.steps import (
     NOTHING,
     TODAY,
@@ -117,7 +117,7 @@ def test_filters_choose_the_pushes_and_a_dry_run_asks_nothing(github, repo):
 
 
 def test_a_budget_stops_it_with_everything_saved(github, repo, monkeypatch):
-    monkeypatch.setattr("ghtide.pipeline.enrich.commits._AT_ONCE", 2)
+    monkeypatch.setattr("ghtide.enrichment.commits._AT_ONCE", 2)
     stored(*line_of_pushes(repo, *"abcdefg"))
     assert until_done(lambda: enrich_commits(settings(max_requests=4))) == 3
     assert messages() == {id: [text] for id, text in enumerate("abcdefg", 1)}

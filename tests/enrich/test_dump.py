@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import ghtide
 from devtools.github.world import World
-from ghtide.pipeline.enrich.jobs import enrich_history
+from ghtide.enrichment.jobs import enrich_history
 from ghtide.sources.github.facts import GITHUB_OPENED
 from tests.enrich.steps import SECP, at, busy_repo, history, settings, whole, write_dump
 from tests.support.cli import cli, column, rows

@@ -8,11 +8,11 @@ import ghtide
 from devtools.github.activity import Activity
 from devtools.github.rest import Refusal
 from ghtide.action import ledger as action_ledger
+from ghtide.enrichment.jobs import enrich, enrich_events, enrich_history
 from ghtide.events.times import DAY, now
 from ghtide.feed.pages.folder import Folder
-from ghtide.pipeline.enrich.jobs import enrich, enrich_events, enrich_history
 from ghtide.stores.lake.load import Load
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer
 from ghtide.stores.ledger import Receipt

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ghtide
-from ghtide.pipeline.enrich.jobs import enrich_history
+from ghtide.enrichment.jobs import enrich_history
 from tests.enrich.steps import (
     SECP,
     TODAY,
@@ -81,7 +81,7 @@ def test_a_second_change_within_the_second_of_the_survey_is_not_missed(github, m
         clock[0] += timedelta(seconds=seconds)
 
     monkeypatch.setattr("ghtide.sources.github.client.server_time", lambda _: clock[0])
-    monkeypatch.setattr("ghtide.pipeline.enrich.catch_up.sleep", sleep)
+    monkeypatch.setattr("ghtide.enrichment.catch_up.sleep", sleep)
     fetch()
     assert len(repo.items[1]["events"]) == 3
     assert history() == as_dumped(repo)

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import ghtide
+from ghtide.enrichment.jobs import enrich_profiles
 from ghtide.events.times import iso
-from ghtide.pipeline.enrich.jobs import enrich_profiles
 from tests.enrich.steps import settings, until_done
 from tests.rankings.lakes import account, board, ingested, later, pull, repo_object, timeline
 from tests.support.cli import column, files_holding, rows, run

@@ -2,7 +2,7 @@ import pytest
 
 import ghtide
 from devtools.influx import find_program, new_database, running
-from ghtide.pipeline.enrich.jobs import enrich_history
+from ghtide.enrichment.jobs import enrich_history
 from ghtide.query import cache
 from tests.metrics import brute_force
 

@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import Path
 
 import ghtide
+from ghtide.enrichment.jobs import enrich_history
 from ghtide.events.times import iso
 from ghtide.metrics.count import Count
 from ghtide.metrics.count import count as count_points
 from ghtide.metrics.health import health
-from ghtide.pipeline.enrich.jobs import enrich_history
 from tests.support.cli import run
 from tests.support.events import HOUR_0, event, lines, whole_hour, write_hour
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from ghtide.enrichment.jobs import enrich_history
 from ghtide.events.times import HOUR
 from ghtide.metrics.health import health_of
 from ghtide.metrics.history import busiest
-from ghtide.pipeline.enrich.jobs import enrich_history
 from ghtide.stores.lake.table import Lake
 from tests.metrics.histories import APP, archived, copy, dump_of, entry, figures, load, read, record
 from tests.support.cli import run

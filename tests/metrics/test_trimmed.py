@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ghtide.enrichment.recorder import Recorder
 from ghtide.metrics.health import health
 from ghtide.metrics.plugins import run_plugins
-from ghtide.pipeline.enrich.recorder import Recorder
 from ghtide.sources.github import facts
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer

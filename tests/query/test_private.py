@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import ghtide
+from ghtide.enrichment.dump import import_dump
 from ghtide.events.times import HOUR
-from ghtide.pipeline.enrich.dump import import_dump
 from ghtide.query.selection import gaps, selected
 from ghtide.stores.lake.table import Lake
 from tests.feed.streams import files, members

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 import ghtide
 from devtools.emulators import ROOT, free_port
 from devtools.loopback import LoopbackServer
-from ghtide.checkup import cloud
 from ghtide.events.times import DAY, HOUR, floor_hour, now
+from ghtide.setup.doctor import cloud
 from tests.setup.steps import examined, troubled
 from tests.support.cloud import extract, load, process, publish
 from tests.support.events import event

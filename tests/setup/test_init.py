@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ghtide
-from ghtide.settings.load import fields, from_file
-from ghtide.starter.config import config_text
+from ghtide.config.load import fields, from_file
+from ghtide.setup.init.config import config_text
 from tests.support.cli import cli, rows
 from tests.support.events import event, push, write_hour
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from ghtide import GhtideError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
+from ghtide.sources.decoder import Sieve
 from ghtide.sources.formats import read_records
 from ghtide.sources.prefilter import needles
-from ghtide.sources.sieve import Sieve
 from tests.support.cli import COMMAND, cli, column, ids, rows, run, status
 from tests.support.events import HOUR_0, event, hour_of_events, line, lines, push, write_hour
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, now, parse_time
 from ghtide.rankings.importing.columns import HEADINGS, Kind, Rows, kind_of
 from ghtide.rankings.tables import read_table
-from ghtide.settings import Settings
 from ghtide.stores.lake.compaction import compact
 from ghtide.stores.lake.facts import stage_facts
 from ghtide.stores.lake.load import Load

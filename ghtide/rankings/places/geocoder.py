@@ -7,13 +7,13 @@ from unicodedata import normalize
 
 import pyarrow as pa
 
+from ghtide.config import Settings
 from ghtide.digests import digest
 from ghtide.errors import UsageError, nearest
 from ghtide.rankings.places import gazetteer
 from ghtide.rankings.places.place import Place, country_names
 from ghtide.rankings.places.reading import read
 from ghtide.rankings.places.text import key
-from ghtide.settings import Settings
 from ghtide.wording import some
 
 log = logging.getLogger(__name__)

@@ -20,11 +20,11 @@ from ghtide.events.filter import Filter
 from ghtide.events.record import UNDECODABLE, Account, Record, Repo
 from ghtide.events.releases import id_of_release, release_key
 from ghtide.events.times import DAY, iso
+from ghtide.sources.decoder import Sieve
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.failures import GoneError, UnanswerableError
 from ghtide.sources.github.repos import Card, Cards, path_of
 from ghtide.sources.records import Records
-from ghtide.sources.sieve import Sieve
 
 DEPTH = 300
 """A feed holds this many events at most, and none for longer than `REACH`."""

@@ -15,10 +15,10 @@ from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten, digest
 from ghtide.events.renames import Name
 from ghtide.stores.erasure import Erasure
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import has_facts_about, without_people
 from ghtide.stores.lake.files import DataFile, read_columns
-from ghtide.stores.lake.notes import BadRecord, Deletion, FilterNote
+from ghtide.stores.lake.metadata import BadRecord, Deletion, FilterNote
 from ghtide.stores.lake.rows import about, forgotten_keys, with_column, without
 from ghtide.stores.lake.schema import ABOUT_EVENTS, FACTS, TIME, Kind
 from ghtide.stores.lake.snapshot import Snapshot
@@ -69,7 +69,9 @@ class _Change:
 
     def commit(self, deletion: Deletion) -> int:
         writer = self.writer
-        self.added += notes.write_notes(writer.folder, "deletions", [deletion], writer.next_batch())
+        self.added += metadata.write_notes(
+            writer.folder, "deletions", [deletion], writer.next_batch()
+        )
         try:
             writer.change(self.added, self.removed)
         except ConflictError:
@@ -150,7 +152,7 @@ def forget(writer: Writer, login: str) -> Erasure:
             event=change.rows_removed("events"), commit=change.rows_removed("commits", "fetched")
         )
         counts += _forget_in_facts(change, person) + _forget_in_notes(change, person)
-        erasure = Erasure.of(counts, notes.read_forgotten(snapshot).names(login))
+        erasure = Erasure.of(counts, metadata.read_forgotten(snapshot).names(login))
         change.commit(Deletion("forget", counts["event"], sorted(person)))
         return erasure
 
@@ -211,7 +213,7 @@ def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
     counts: Counter[str] = Counter()
 
     def revise(kind: Kind, type: type[T], revised: Callable[[T], T | None]) -> None:
-        before = notes.read_notes(change.snapshot, kind, type)
+        before = metadata.read_notes(change.snapshot, kind, type)
         after = list(map(revised, before))
         if after == before:
             return
@@ -219,7 +221,7 @@ def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
         counts[noun] += sum(old != new for old, new in zip(before, after, strict=True))
         writer, kept = change.writer, list(filter(None, after))
         change.removed += change.snapshot.files(kind)
-        change.added += notes.write_notes(writer.folder, kind, kept, writer.next_batch())
+        change.added += metadata.write_notes(writer.folder, kind, kept, writer.next_batch())
 
     def without_person(note: FilterNote) -> FilterNote:
         recorded = Filter.from_json(note.filter)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, Folder
-from ghtide.stores.lake.notes import BadRecord, FilterNote
+from ghtide.stores.lake.metadata import BadRecord, FilterNote
 from ghtide.stores.lake.rows import revise
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.staging import Part
@@ -48,8 +48,8 @@ def stage_notes(
     folder: Folder, snapshot: Snapshot, loads: list[Load]
 ) -> tuple[list[Receipt], list[DataFile]]:
     """The loads' receipts as they are recorded, and files with all the notes that are new."""
-    forgotten = notes.read_forgotten(snapshot)
-    ids = {recorded: id for id, recorded in notes.read_filters(snapshot).items()}
+    forgotten = metadata.read_forgotten(snapshot)
+    ids = {recorded: id for id, recorded in metadata.read_filters(snapshot).items()}
     masked, new_filters, receipts = cache(forgotten.mask), [], []
     for load in loads:
         wanted = masked(replace(load.wanted, repo_ids=frozenset()))
@@ -60,12 +60,12 @@ def stage_notes(
         receipts.append(replace(load.receipt, filter=ids[wanted], added=added).without(forgotten))
 
     names = {n for load in loads for n in load.names if not forgotten.mentioned_in(n.repo)}
-    names -= set(notes.read_names(snapshot) if names else ())
+    names -= set(metadata.read_names(snapshot) if names else ())
     bad = [record for load in loads for record in load.bad if not record.mentions(forgotten)]
     batch = loads[-1].batch
     return receipts, [
-        *notes.write_notes(folder, "ledger", receipts, batch),
-        *notes.write_notes(folder, "filters", new_filters, batch),
-        *notes.write_notes(folder, "names", list(names), batch),
-        *notes.write_notes(folder, "bad", bad, batch),
+        *metadata.write_notes(folder, "ledger", receipts, batch),
+        *metadata.write_notes(folder, "filters", new_filters, batch),
+        *metadata.write_notes(folder, "names", list(names), batch),
+        *metadata.write_notes(folder, "bad", bad, batch),
     ]

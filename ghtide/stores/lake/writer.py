@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ghtide.errors import GhtideError
 from ghtide.events.forgotten import Forgotten
-from ghtide.stores.lake import notes
+from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import revise_facts
 from ghtide.stores.lake.files import DataFile, Folder
 from ghtide.stores.lake.inline import Inline
@@ -161,13 +161,13 @@ class Writer:
             staged = [one for load in self._pending for one in load.facts if one.kind == "fetched"]
             fetched = snapshot.files("fetched") + staged
             repeated = repeated_keys(snapshot.root, file, fetched)
-        return notes.read_forgotten(snapshot), repeated
+        return metadata.read_forgotten(snapshot), repeated
 
     def _doomed(self, loads: list[Load], keep_repeats: bool) -> dict[DataFile, set[str]]:
         """By staged file of events, the keys that it has to lose."""
         snapshot, checks = self.lake.snapshot, {}
         staged = [part.events for load in loads for part in load.parts]
-        forgotten = notes.read_forgotten(snapshot) if staged else Forgotten()
+        forgotten = metadata.read_forgotten(snapshot) if staged else Forgotten()
         for index, file in enumerate(staged):
             month = file.month  # a key fixes its month
             earlier = chain(

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from ghtide.coverage import histories
 from ghtide.errors import GhtideError
-from ghtide.stores.lake.notes import read_ledger
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.web.metrics.answers import Periods, dashboard_of
 from ghtide.web.site import Site
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from ghtide.config import Settings
 from ghtide.events.times import floor_hour, now
 from ghtide.metrics.health import health_of, health_of_each
 from ghtide.metrics.history import busiest
 from ghtide.metrics.rows import Row
 from ghtide.query.deadline import time_limit
-from ghtide.settings import Settings
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.web.dashboard import Dashboard, dashboard
 from ghtide.web.site import Site

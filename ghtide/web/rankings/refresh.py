@@ -8,8 +8,8 @@ from math import ceil
 
 from fastapi import HTTPException
 
+from ghtide.config import Settings
 from ghtide.errors import GhtideError
-from ghtide.settings import Settings
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Allowance:
 
 def fetch(login: str, settings: Settings) -> None:
     """Adds the account and its public repositories to the lake, as GitHub has them now."""
-    from ghtide.pipeline.enrich.jobs import enrich_profiles
+    from ghtide.enrichment.jobs import enrich_profiles
 
     # Not the server's filter, its patience or its leave to store what is private.
     own = Settings(

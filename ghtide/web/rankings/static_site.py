@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.rankings import choosing
 from ghtide.rankings.boards import Board, Boards, Standing
@@ -16,7 +17,6 @@ from ghtide.rankings.places.place import Place
 from ghtide.rankings.places.text import key
 from ghtide.rankings.queries import open_boards
 from ghtide.rankings.stored import KINDS, Kind
-from ghtide.settings import Settings
 from ghtide.web.rankings.badge import badge
 from ghtide.web.rankings.views import board_view, profile_view
 from ghtide.web.templating import templates

@@ -1,0 +1,154 @@
+"""Estimates of the monthly bill and of a backfill's price, from sample hours."""
+
+import logging
+from datetime import datetime
+from typing import TypeVar
+
+import pyarrow as pa
+
+from ghtide.cloud import SCHEDULED_SECONDS, within_limits
+from ghtide.config import Settings
+from ghtide.errors import GhtideError, UsageError
+from ghtide.events.event import Event
+from ghtide.events.filter import Filter
+from ghtide.events.times import DAY, HOUR
+from ghtide.events.types import CLOUD_TYPES
+from ghtide.pipeline.sites import Sites
+from ghtide.prices import HOURS_A_MONTH, SECONDS_A_POLL, Usage, bill
+from ghtide.sources.archive import Reading
+from ghtide.sources.hours import archive_hours, latest_hour, usual_bytes
+from ghtide.sources.units import is_url
+from ghtide.wording import counted, size
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+REPOS_AN_OWNER = 50
+"""A guess, since only GitHub's API knows."""
+_BILL = pa.schema(
+    {
+        "service": pa.string(),
+        "amount": pa.float64(),
+        "unit": pa.string(),
+        "free": pa.float64(),
+        "price": pa.float64(),
+        "dollars": pa.float64(),
+    }
+)
+_SAMPLES = 3
+_ENVELOPE = 330
+"""Bytes of a message besides its payload."""
+_INFLATION = 7
+_SCANS_A_DAY = 12.5
+"""Each hourly read pays for the whole of a table that grows through the day."""
+
+
+def cost(
+    settings: Settings,
+    events_per_hour: int | None = None,
+    event_bytes: int = 2000,
+    polled_repos: int | None = None,
+) -> pa.Table:
+    """A month of the scheduled pipeline, a row for each service. Without a rate, it samples hours.
+
+    `polled_repos` is by default what `polls_an_hour` makes of the watch-list.
+    """
+    if (least := min(events_per_hour or 0, event_bytes, polled_repos or 0)) < 0:
+        raise UsageError(f"{least} is no number of events, bytes or repositories; give 0 or more")
+    if events_per_hour is None:
+        start, end = settings.span()
+        hours = archive_hours(start, end) if start or end else None
+        hourly = _sample(settings, settings.filter(CLOUD_TYPES), hours)
+    else:
+        hourly = Usage(events_per_hour, events_per_hour * event_bytes)
+    table_bytes = 24 * _INFLATION * usual_bytes(latest_hour())
+    hourly += Usage.of_scanning(table_bytes * _SCANS_A_DAY / 24, settings.bigquery_read == "sql")
+    hourly += Usage(polls=polls_an_hour(settings, polled_repos))
+    lines = bill(
+        hourly * HOURS_A_MONTH, HOURS_A_MONTH, settings.retention_days, settings.firestore_database
+    )
+    return pa.Table.from_pylist([one._asdict() | {"dollars": one.dollars} for one in lines], _BILL)
+
+
+def polls_an_hour(settings: Settings, repos: int | None = None) -> int:
+    """If the extractor is given a token. It polls for at most half of its time."""
+    if settings.no_polling:
+        return 0
+    if repos is None:
+        repos = sum(1 if "/" in entry else REPOS_AN_OWNER for entry in settings.filter().repos)
+    seconds = min(settings.time_budget or SCHEDULED_SECONDS, SCHEDULED_SECONDS) / 2
+    return min(repos, int(seconds / SECONDS_A_POLL))
+
+
+def quote(settings: Settings, into_lake: bool = False) -> tuple[Usage, float]:
+    """What the range would use, and its price if the month's free tiers are already spent."""
+    wanted = settings.filter() if into_lake else settings.cloud_filter()
+    start, end = settings.span()
+    if start is None:
+        raise UsageError("a range has no start; give --from")
+    hours, source = archive_hours(start, end), settings.source or "bigquery"
+    usage = _sample(settings.replace(source=source), wanted, hours) * len(hours)
+    lines = {line.service: line for line in bill(usage, len(hours), settings.retention_days)}
+    del lines["Cloud Run function"]
+    # No other use comes near the 300 TiB that are free.
+    price = lines.pop("BigQuery Storage Read").dollars
+    charged = [lines["BigQuery SQL"]] if into_lake else list(lines.values())
+    if source == "bigquery":
+        charged.append(lines["Egress to the processor"])  # the rows come to this machine first
+    return usage, price + sum(line.amount * line.price for line in charged)
+
+
+def _sample(settings: Settings, wanted: Filter, hours: list[datetime] | None) -> Usage:
+    """The usage of an average hour. Without hours: the last day, or all of a folder."""
+    source = settings.located_source()
+    day = archive_hours(latest_hour() - DAY, latest_hour())
+    if source == "bigquery":
+        return _sample_tables(settings, within_limits(wanted), hours or day)
+    units = Sites(source, settings.mirror_url).units(hours or (day if is_url(source) else None))
+    samples = _spread([unit for unit in units if unit.location])
+    if is_url(source):
+        count, amount = counted(len(samples), "hour"), size(sum(one.size for one in samples))
+        log.info("sampling %s, about %s to download", count, amount)
+    counter, read = _Counter(), 0
+    for unit in samples:
+        reading = Reading(unit, wanted, settings.keep_emails, prefilter=True)
+        reading.run(counter)
+        if reading.state == "failed":
+            raise GhtideError(f"cannot sample {unit.name}: {reading.reason}")
+        read += reading.state == "done"
+    if not read:
+        raise GhtideError("the source has none of the sample hours; give --from and --to")
+    return counter.usage * (1 / read)
+
+
+def _sample_tables(settings: Settings, wanted: Filter, hours: list[datetime]) -> Usage:
+    from ghtide.cloud.services import Services
+    from ghtide.sources.bigquery import days_holding
+
+    bigquery = Services(settings).bigquery
+    days = days_holding(hours[0], hours[-1] + HOUR)
+    own = days[:-1]  # the last holds only stragglers
+    usage, sampled = Usage(), _spread(own)
+    for table in filter(None, map(bigquery.table, sampled)):
+        events = bigquery.count(table, hours, wanted) if table.rows else 0
+        usage += Usage(events, events * table.bytes / max(table.rows, 1))
+        usage += Usage.of_scanning(table.bytes * len(days) / len(own), bigquery.use_sql)
+    return usage * (len(own) / len(sampled) / len(hours))
+
+
+def _spread(items: list[T]) -> list[T]:
+    count = min(_SAMPLES, len(items))
+    return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
+
+
+class _Counter:
+    def __init__(self) -> None:
+        self.usage = Usage()
+
+    def add(self, events: list[Event]) -> None:
+        size = sum(len(event.payload_json or b"") + _ENVELOPE for event in events)
+        self.usage += Usage(len(events), size)
+
+    def retract(self) -> None:
+        """A sample that is corrupt fails anyway."""

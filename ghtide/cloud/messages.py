@@ -1,0 +1,105 @@
+"""An event as a Pub/Sub message: JSON in the shape of GitHub's Events API, and attributes."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import msgspec
+
+from ghtide.cloud.pubsub import MAX_MESSAGE, Topic
+from ghtide.events.decode import decode
+from ghtide.events.event import Event
+from ghtide.events.keys import KEY
+from ghtide.events.record import RECORDS, Account, Record, Repo
+from ghtide.events.times import iso
+from ghtide.stores.firestore.database import Database
+from ghtide.stores.firestore.hours import HOUR_ID
+from ghtide.stores.firestore.parts import write_parts
+
+_PARTS_HANDLE = re.compile(r"message-[0-9a-f]{32}-[0-9a-f]{16}-of-\d{1,3}")
+_encode = msgspec.json.Encoder().encode
+_iso = lru_cache(4096)(iso)
+
+
+def to_json(event: Event) -> bytes:
+    record = Record(
+        event.type,
+        _iso(event.created_at),
+        event.id,
+        Account(event.actor_id, event.actor),
+        Repo(event.repo_id, event.repo),
+        Account(event.org_id, event.org) if event.org or event.org_id else None,
+        event.public,
+        msgspec.Raw(event.payload_json or b"null"),
+        other=event.other_json.decode() if event.other_json else None,
+        key=None if event.id else event.key,
+    )
+    return _encode(record)
+
+
+def from_json(data: bytes, keep_emails: bool) -> Event:
+    """The event in a message, checked like any record. Raises one of `UNDECODABLE`."""
+    event = decode(RECORDS.decode(data), None, keep_emails)
+    assert event is not None
+    return event
+
+
+def attributes_for(hour: datetime, backfill: bool) -> dict[str, str]:
+    """Those that all messages of a ledger hour share."""
+    return {"hour": f"{hour:{HOUR_ID}}", "backfill": str(backfill).lower()}
+
+
+def publish(topic: Topic, db: Database, event: Event, shared: dict[str, str]) -> int:
+    """Gives the size of the event's JSON."""
+    data = to_json(event)
+    attributes = {"key": event.key, "type": event.type[:200], **shared}
+    if event.repo:
+        attributes["repository"] = event.repo[:250]
+    if event.public is False:
+        attributes["private"] = "wanted"  # the processor need not be told so too
+    send(topic, db, data, attributes, event.key, event.actor)
+    return len(data)
+
+
+def send(
+    topic: Topic, db: Database, data: bytes, attributes: dict[str, str], key: str, actor: str | None
+) -> None:
+    """Data that is too large waits in Firestore, and the message only says where."""
+    if len(data) > MAX_MESSAGE:
+        attributes = {**attributes, "parts": write_parts(db, f"message-{key}", data, actor)}
+        data = _encode(attributes)
+    topic.publish(data, attributes or {"key": key})
+
+
+def without_parts(attributes: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in attributes.items() if name != "parts"}
+
+
+# Others may publish to the topic too, so an attribute counts only if it is as ghtide writes it.
+
+
+def key_in(attributes: dict[str, str]) -> str | None:
+    key = attributes.get("key")
+    return key if key and KEY.fullmatch(key) else None
+
+
+def is_wanted_though_private(attributes: dict[str, str]) -> bool:
+    return attributes.get("private") == "wanted"
+
+
+def parts_handle(attributes: dict[str, str]) -> str | None:
+    handle = attributes.get("parts")
+    return handle if handle and _PARTS_HANDLE.fullmatch(handle) else None
+
+
+def ledger_hour(attributes: dict[str, str]) -> datetime | None:
+    return _parse_hour(attributes.get("hour", ""))
+
+
+@lru_cache(1024)
+def _parse_hour(text: str) -> datetime | None:
+    with suppress(ValueError):
+        hour = datetime.strptime(text, HOUR_ID).replace(tzinfo=UTC)
+        return hour if hour.year > 2000 else None
+    return None

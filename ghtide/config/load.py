@@ -1,0 +1,170 @@
+"""Fills the settings: flags beat the environment, which beats `ghtide.toml`."""
+
+import os
+from collections.abc import Mapping
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from ghtide.config.model import FIRESTORE, SITE_NAMES, Option, Settings
+from ghtide.errors import UsageError, nearest
+
+CONFIG_FILE = Path("ghtide.toml")
+
+
+class Field(NamedTuple):
+    name: str
+    key: str
+    """Its name in the config file."""
+    type: Any
+    default: Any
+    option: Option
+
+    @property
+    def variables(self) -> list[str]:
+        return [f"GHTIDE_{self.key.upper()}", *filter(None, [self.option.env])]
+
+    @property
+    def repeatable(self) -> bool:
+        return bool(self.default == ())
+
+
+@cache
+def fields() -> dict[str, Field]:
+    described = {}
+    for field in msgspec.structs.fields(Settings):
+        option = get_args(field.type)[-1]
+        described[field.name] = Field(
+            field.name, field.encode_name, field.type, field.default, option
+        )
+    return described
+
+
+def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
+    """Settings as the CLI finds them. `config` defaults to `ghtide.toml` here, if there is one."""
+    config = config or os.environ.get("GHTIDE_CONFIG")
+    if not config and CONFIG_FILE.exists():
+        config = CONFIG_FILE
+    merged: dict[str, Any] = {}
+    for layer in (from_file(Path(config)) if config else {}, from_environment(), from_flags(flags)):
+        if layer.keys() & {"repos", "watchlist"}:
+            # The two make up one list, so a layer that sets either replaces both.
+            merged.pop("repos", None)
+            merged.pop("watchlist", None)
+        merged |= layer
+    return Settings(**merged)
+
+
+def from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """By their names in `Settings`. `None` stands for a flag that was not given."""
+    chosen = ((_field_for(name, fields(), "the call"), value) for name, value in flags.items())
+    return {
+        field.name: _convert(field, value, field.option.flag)
+        for field, value in chosen
+        if value is not None
+    }
+
+
+def from_environment() -> dict[str, Any]:
+    values = {}
+    for field in fields().values():
+        # Workflows pass a variable that nobody set as an empty one.
+        if variable := next((name for name in field.variables if os.environ.get(name)), None):
+            text = os.environ[variable]
+            value = _list_from(text) if field.repeatable else text.strip()
+            values[field.name] = _convert(field, value, variable)
+    return values
+
+
+def _list_from(text: str) -> list[str]:
+    """A JSON array, which can hold any keyword, or else values between commas."""
+    try:
+        return msgspec.json.decode(text, type=list[str])
+    except msgspec.DecodeError:
+        return [value for value in text.split(",") if value] or [""]
+
+
+def from_file(path: Path) -> dict[str, Any]:
+    """Our own TOML, or JA-GHMiner's YAML."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read the config file {str(path)!r}: {error.strerror}") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not in UTF-8; save it in that encoding") from None
+    if path.suffix.lower() in (".yml", ".yaml"):
+        from ghtide.config.ghminer import settings_in
+
+        return settings_in(text, path)
+    return _from_toml(text, path)
+
+
+def _from_toml(text: str, path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        table = tomllib.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{path} is not TOML: {error}") from None
+
+    by_key = {field.key: field for field in fields().values()}
+    values = {}
+    for key, value in table.items():
+        field = _field_for(key, by_key, path)
+        if field.name in values:
+            raise UsageError(f"{path} sets {field.key!r} twice; keep one")
+        if _is_path(field, value, path.parent):
+            value = str(path.parent / os.path.expanduser(value))
+        values[field.name] = _convert(field, value, f"{key} in {path}")
+    return values
+
+
+def _field_for(key: str, by_key: Mapping[str, Field], place: Path | str) -> Field:
+    spelled = key.lower().replace("-", "_")
+    if spelled in by_key:
+        return by_key[spelled]
+    if "token" in spelled:
+        raise UsageError(f"{key!r} in {place} is no setting; put GitHub's token in GITHUB_TOKEN")
+    near = nearest(spelled, by_key)
+    advice = f"did you mean {near!r}?" if near else f"the settings are {', '.join(by_key)}"
+    raise UsageError(f"unknown setting {key!r} in {place}; {advice}")
+
+
+def _is_path(field: Field, value: Any, folder: Path) -> bool:
+    if field.name not in ("store", "source", "watchlist", "hooks", "places"):
+        return False
+    if field.name == "source" and value in SITE_NAMES:
+        return os.path.exists(folder / value)
+    return isinstance(value, str) and "://" not in value and value not in ("bigquery", FIRESTORE)
+
+
+def _convert(field: Field, value: Any, origin: str) -> Any:
+    """Checks one value. `origin` is where the user wrote it."""
+    kind = field.type
+    if field.option.metavar in ("DIR", "FILE", "SOURCE", "TIME"):
+        kind = str
+        value = str(value) if isinstance(value, Path | date | int) else value
+        if value == "":
+            raise UsageError(f"{origin} is empty; give {field.option.help}")
+    elif field.repeatable and isinstance(value, str):
+        value = [value]
+    elif field.default is False and isinstance(value, str):
+        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        expected = str(error).partition(", got")[0].replace("`", "").replace(" | null", "")
+        for word, plain in (
+            ("int", "a whole number"),
+            ("float", "a number"),
+            ("bool", "true or false"),
+            ("str", "text"),
+        ):
+            expected = expected.replace(f"Expected {word}", f"Expected {plain}")
+        advice = f"e{expected[1:]}" if "regex" not in expected and "enum" not in expected else ""
+        raise UsageError(
+            f"{origin} cannot be {value!r}; {advice or 'give ' + field.option.help}"
+        ) from None

@@ -1,0 +1,312 @@
+"""Every setting, with the flag and the variable that set it."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from ghtide.errors import UsageError
+from ghtide.events.bots import Bots
+from ghtide.events.filter import Filter
+from ghtide.events.names import parse_login, parse_repo
+from ghtide.events.times import iso, parse_time
+from ghtide.events.types import CLOUD_TYPES, parse_type
+
+FIRESTORE = "firestore"
+EVERYTHING = "*"
+SITE_NAMES = ("mirror", "gharchive")
+
+
+class Option(NamedTuple):
+    """How a setting is spelled outside Python. `GHTIDE_<NAME>` always sets it too."""
+
+    flag: str
+    metavar: str | None
+    help: str
+    env: str | None = None
+
+
+_Path = str | Path
+_Time = str | int | date | datetime
+_Texts = Sequence[str]
+_PubSubId = Annotated[str, Meta(pattern=r"^[A-Za-z][\w.~+%-]{2,254}\Z")]
+_Url = Annotated[str, Meta(pattern=r"^https?://")]
+_Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from", "end": "to"}):
+    """What to read, what to keep and where to put it. `load_settings` fills it as the CLI does."""
+
+    store: Annotated[
+        _Path,
+        Option(
+            "--store",
+            "DIR",
+            "the lake's folder, its s3:// or gs:// URL, or 'firestore' for status and forget",
+        ),
+    ] = "ghtide-data"
+    source: Annotated[
+        _Path | None,
+        Option(
+            "--source",
+            "SOURCE",
+            "'mirror', 'gharchive', a URL, a folder, a file, 'bigquery' or 'firestore'",
+        ),
+    ] = None
+    gharchive_url: Annotated[
+        _Url, Option("--gharchive-url", "URL", "the URL of GH Archive's hours")
+    ] = "https://data.gharchive.org"
+    mirror_url: Annotated[_Url, Option("--mirror-url", "URL", "the URL of the mirror's hours")] = (
+        "https://gharchive.open-digger.cn"
+    )
+    start: Annotated[
+        _Time | None, Option("--from", "TIME", "the start, in UTC: 2015-01-31, 2015-01-31-15, 3d")
+    ] = None
+    end: Annotated[_Time | None, Option("--to", "TIME", "the end, exclusive")] = None
+
+    types: Annotated[
+        _Texts, Option("--type", "TYPE", "an event type or alias: push, pr, star", "EVENT_TYPES")
+    ] = ()
+    repos: Annotated[
+        _Texts, Option("--repo", "REPO", "owner/name, owner, a GitHub URL, or '*'", "REPOS")
+    ] = ()
+    watchlist: Annotated[
+        _Path | None, Option("--watchlist", "FILE", "more repositories, from a text or CSV file")
+    ] = None
+    actors: Annotated[_Texts, Option("--actor", "LOGIN", "who acted", "ACTORS")] = ()
+    keywords: Annotated[
+        _Texts,
+        Option("--keyword", "TEXT", "only pushes with this text in a commit message", "KEYWORDS"),
+    ] = ()
+    exclude_types: Annotated[_Texts, Option("--exclude-type", "TYPE", "leave out a type")] = ()
+    exclude_repos: Annotated[
+        _Texts, Option("--exclude-repo", "REPO", "leave out a repository or an owner")
+    ] = ()
+    exclude_actors: Annotated[_Texts, Option("--exclude-actor", "LOGIN", "leave out a login")] = ()
+    exclude_bots: Annotated[bool, Option("--exclude-bots", None, "leave out bots")] = False
+    bots: Annotated[_Texts, Option("--bot", "LOGIN", "an account that is a bot too")] = ()
+    not_bots: Annotated[
+        _Texts, Option("--not-bot", "LOGIN", "an account that only looks like a bot")
+    ] = ()
+
+    keep_emails: Annotated[
+        bool, Option("--keep-emails", None, "keep e-mail addresses and their Gravatar hashes")
+    ] = False
+    hooks: Annotated[
+        _Path | None, Option("--hooks", "FILE", "a Python file with a ghtide.Processor subclass")
+    ] = None
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=1024)] | None,
+        Option("--workers", "N", "hours to read at once (default: one per core)"),
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        Option("--scheduler", "ADDRESS", "read the hours on this Dask cluster: tcp://host:8786"),
+    ] = None
+    max_events: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Option("--max-events", "N", "keep only the newest N events in the lake"),
+    ] = None
+    max_age_days: Annotated[
+        Annotated[int, Meta(ge=1, le=36_500)] | None,
+        Option("--max-age-days", "N", "drop events from the lake N days after they happened"),
+    ] = None
+
+    github_api_url: Annotated[
+        str, Option("--api-url", "URL", "GitHub's API, or an Enterprise server's", "GITHUB_API_URL")
+    ] = "https://api.github.com"
+    private_repos: Annotated[
+        bool, Option("--private-repos", None, "store private events and repositories too")
+    ] = False
+    max_requests: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        Option("--max-requests", "N", "the most counted requests that one run makes of the API"),
+    ] = None
+    wait_for_quota: Annotated[
+        bool, Option("--wait", None, "when the API's quota ends, wait for the next; do not stop")
+    ] = False
+    enrich_first: Annotated[
+        bool,
+        Option("--enrich", None, "ask the API for what events lack, before keywords and hooks"),
+    ] = False
+    no_polling: Annotated[
+        bool, Option("--no-polling", None, "leave the API's event feeds alone, even with a token")
+    ] = False
+
+    host: Annotated[str, Option("--host", "ADDRESS", "where the server listens")] = "127.0.0.1"
+    port: Annotated[
+        Annotated[int, Meta(ge=0, le=65_535)], Option("--port", "N", "the server's port", "PORT")
+    ] = 4567
+    public_pages: Annotated[
+        _Texts, Option("--public", "PAGE", "a part of the server that needs no token: search")
+    ] = ()
+    interval: Annotated[
+        str, Option("--interval", "PERIOD", "how often the server's miner runs: 30m, 1h30m, 1d")
+    ] = "1h"
+    once: Annotated[bool, Option("--once", None, "stop mining after one run")] = False
+    follow: Annotated[
+        bool, Option("--follow", None, "after the range, let the miner go on with new hours")
+    ] = False
+    not_before: Annotated[
+        _Time | None, Option("--not-before", "TIME", "read no hour that ends by this time")
+    ] = None
+    places: Annotated[
+        _Path | None, Option("--places", "FILE", "your own answers for geocoding, as CSV")
+    ] = None
+
+    project_id: Annotated[
+        Annotated[str, Meta(pattern=r"^[a-z][a-z0-9.:-]{0,99}\Z")] | None,
+        Option("--project", "ID", "the Google Cloud project", "PROJECT_ID"),
+    ] = None
+    pubsub_topic_id: Annotated[
+        _PubSubId, Option("--topic", "ID", "the Pub/Sub topic", "PUBSUB_TOPIC_ID")
+    ] = "github-events"
+    pubsub_subscription_id: Annotated[
+        _PubSubId,
+        Option("--subscription", "ID", "the processor's subscription", "PUBSUB_SUBSCRIPTION_ID"),
+    ] = "github-events-processor"
+    firestore_database: Annotated[
+        Annotated[str, Meta(pattern=r"^(\(default\)|[a-z][a-z0-9-]{2,61}[a-z0-9])\Z")],
+        Option("--database", "ID", "the Firestore database", "FIRESTORE_DATABASE"),
+    ] = "(default)"
+    hours_behind: Annotated[
+        Annotated[int, Meta(ge=1, le=1_000_000)],
+        Option(
+            "--hours-behind", "N", "how far back the extractor's newest hour is", "HOURS_BEHIND"
+        ),
+    ] = 2
+    batch_size: Annotated[
+        Annotated[int, Meta(ge=1, le=1000)],
+        Option("--batch-size", "N", "messages in one publish request", "BATCH_SIZE"),
+    ] = 100
+
+    bigquery_read: Annotated[
+        Literal["storage", "sql"],
+        Option("--bigquery-read", "HOW", "'storage' (the Storage Read API) or the dearer 'sql'"),
+    ] = "storage"
+    bigquery_dataset: Annotated[
+        Annotated[str, Meta(pattern=r"^[a-z][a-z0-9.:-]*\.[A-Za-z0-9_]+\Z")],
+        Option("--bigquery-dataset", "ID", "the dataset of day tables"),
+    ] = "githubarchive.day"
+    max_query_gb: Annotated[
+        _Positive, Option("--max-query-gb", "GB", "the most that one SQL query may scan")
+    ] = 40
+    monthly_budget: Annotated[
+        _Positive,
+        Option("--monthly-budget", "USD", "where scheduled extraction pauses", "MONTHLY_BUDGET"),
+    ] = 10
+    retention_days: Annotated[
+        Annotated[int, Meta(ge=0, le=36_500)] | None,
+        Option(
+            "--retention-days",
+            "N",
+            "delete events from Firestore N days after storing them; 0 for never",
+            "RETENTION_DAYS",
+        ),
+    ] = None
+    time_budget: Annotated[
+        _Positive | None, Option("--time-budget", "SECONDS", "stop cleanly after this long")
+    ] = None
+    patience: Annotated[
+        _Positive,
+        Option("--patience", "SECONDS", "how long an empty queue is waited on; other waits scale"),
+    ] = 10
+
+    def span(self) -> tuple[datetime | None, datetime | None]:
+        """`start` and `end` in UTC."""
+        start, end = (None if time is None else parse_time(time) for time in (self.start, self.end))
+        if start and end and start >= end:
+            raise UsageError(
+                f"--from {self.start} ({iso(start)}) must be before --to {self.end} ({iso(end)}), "
+                "which is exclusive"
+            )
+        return start, end
+
+    def located_source(self, default: str = "gharchive") -> str:
+        """`source`, or else `default`, with 'gharchive' and 'mirror' replaced by their URLs.
+
+        A folder or file of such a name comes first, so that nothing is downloaded in its place.
+        """
+        if self.source and os.path.exists(self.source):
+            return str(self.source)
+        urls: dict[_Path, str] = {"gharchive": self.gharchive_url, "mirror": self.mirror_url}
+        source = self.source or default
+        return urls.get(source, str(source))
+
+    def watched(self) -> list[str]:
+        """The entries of `repos` and of the watch-list file."""
+        if self.watchlist is None:
+            return _split(self.repos)
+        from ghtide.config.watchlist import read_watchlist
+
+        return _split(self.repos) + read_watchlist(Path(self.watchlist))
+
+    def filter(self, default_types: Iterable[str] = ()) -> Filter:
+        """The filter that these settings describe, without the time range."""
+        keywords = frozenset([self.keywords] if isinstance(self.keywords, str) else self.keywords)
+        if "" in keywords:
+            raise UsageError("the keyword '' is empty; give the text to look for in messages")
+        wanted = Filter(
+            types=_parse(parse_type, _split(self.types) or default_types),
+            repos=_parse(parse_repo, self.watched()),
+            actors=_parse(parse_login, _split(self.actors)),
+            keywords=keywords,
+            exclude_types=frozenset(map(parse_type, _split(self.exclude_types))),
+            exclude_repos=frozenset(map(parse_repo, _split(self.exclude_repos))),
+            exclude_actors=frozenset(map(parse_login, _split(self.exclude_actors))),
+            exclude_bots=self.exclude_bots,
+            bots=self.bot_rule(),
+            private_repos=self.private_repos,
+            enriching=self.enrich_first and bool(keywords),
+        )
+        if keywords and not wanted.admits_type("PushEvent"):
+            raise UsageError(
+                f"the keyword {min(keywords)!r} can only match pushes, which the types leave out; "
+                "add --type push"
+            )
+        return wanted
+
+    def bot_rule(self) -> Bots:
+        """The definition of a bot, with the lists `bots` and `not_bots`."""
+        return Bots(
+            also=frozenset(map(parse_login, _split(self.bots))),
+            never=frozenset(map(parse_login, _split(self.not_bots))),
+        )
+
+    def project(self) -> str:
+        if not self.project_id:
+            raise UsageError("no Google Cloud project is set; give --project ID or set PROJECT_ID")
+        return self.project_id
+
+    def cloud_filter(self) -> Filter:
+        """The extractor's filter. All of GitHub is dear, so it has to be asked for."""
+        wanted = self.filter(CLOUD_TYPES)
+        if not (self.watched() or wanted.actors):
+            raise UsageError(
+                "no repositories are set; set REPOS to a watch-list such as 'my-org,owner/name' "
+                "(usually under $1 a month) or to '*' for all of GitHub (up to $300 a month)"
+            )
+        return wanted
+
+    def replace(self, **changes: Any) -> "Settings":
+        return msgspec.structs.replace(self, **changes)
+
+
+def _split(values: _Texts) -> list[str]:
+    """Names never hold commas or line breaks, so `a, b` can only be two."""
+    text = values if isinstance(values, str) else ",".join(values)
+    names = [name.strip() for name in text.replace("\n", ",").split(",") if name.strip()]
+    if values and not names:
+        # Often a shell variable that was not set. Ignoring it would keep all of GitHub.
+        raise UsageError(f"the filter value {text!r} is empty; give a name, or '*' for all")
+    return names
+
+
+def _parse(parse: Callable[[str], str], texts: Iterable[str]) -> frozenset[str]:
+    texts = set(texts)
+    parsed = frozenset(map(parse, sorted(texts - {EVERYTHING})))
+    return frozenset() if EVERYTHING in texts else parsed

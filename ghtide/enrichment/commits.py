@@ -1,0 +1,89 @@
+"""The commits of stored pushes that list none, or only their first twenty."""
+
+import logging
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ghtide.coverage import NO_MESSAGES, filtered_blindly
+from ghtide.enrichment.session import Session
+from ghtide.events.event import Event
+from ghtide.query.selection import where
+from ghtide.sources.github.failures import PrivateError
+from ghtide.stores.lake.columns import events_from
+from ghtide.stores.lake.files import conformed
+from ghtide.stores.lake.metadata import read_ledger
+from ghtide.stores.lake.outcomes import Outcome
+from ghtide.stores.lake.schema import EVENTS
+from ghtide.wording import counted
+
+log = logging.getLogger(__name__)
+
+_JOB = "commits"
+_AT_ONCE = 20_000
+# What is gone at one address need not be at another, and the first may have been a mistake.
+_DUE = """(
+    FROM unenriched_pushes UNION ALL FROM events WHERE key IN (
+        SELECT key FROM outcomes_files WHERE outcome IN ('enriched', 'partly enriched', 'gone')
+        GROUP BY key HAVING bool_and(outcome = 'gone' AND source <> $source)
+    )
+)"""
+_NEEDS = f"""
+SELECT count(*), count(DISTINCT repo), coalesce(sum((unlisted + 19) // 100), 0)::BIGINT
+FROM {_DUE} WHERE {{}}
+"""
+_NEWEST = f"""
+FROM {_DUE} WHERE {{}} AND (created_at, key) < ($before::TIMESTAMPTZ, $key)
+ORDER BY created_at DESC, key DESC LIMIT {_AT_ONCE}
+"""
+
+
+def fill_commits(session: Session) -> None:
+    """Newest first. Keywords choose no push, since its messages are what is not known yet."""
+    wanted, recorder = session.wanted, session.recorder
+    types = frozenset({"PushEvent"}) if wanted.keywords else wanted.types
+    condition, parameters = where(replace(wanted, keywords=frozenset(), types=types), "events")
+    parameters = parameters | {"source": session.github.url}
+    [(pushes, repos, more_pages)] = session.rows(_NEEDS.format(condition), **parameters)
+    if filtered_blindly(read_ledger(recorder.snapshot), wanted.start, wanted.end):
+        log.warning("%s", NO_MESSAGES)
+    work = f"{counted(pushes, 'push event')} with commits unlisted"
+    if not session.announce(_JOB, work, pushes + repos + more_pages):
+        return
+
+    private: set[str | None] = set()
+    done = gone = 0
+    for push in _newest_first(session, condition, parameters) if pushes else ():
+        if push.repo in private:
+            continue
+        with session.attempt(_JOB, f"{push.repo} (push {push.id or push.key})"):
+            try:
+                pushed = session.enricher.commits.of(push)
+            except PrivateError as error:
+                private.add(push.repo)
+                session.pass_over(_JOB, push.repo or "", error)
+                continue
+            recorder.add("fetched", pushed.beyond(push))
+            recorder.add("outcomes", [Outcome(push.key, push.created_at, pushed.outcome)])
+            done, gone = done + 1, gone + (pushed.outcome == "gone")
+            recorder.record(recorder.receipt(_JOB, "", seen=done))
+    if gone:
+        lost, url = counted(gone, "push event"), session.github.url
+        log.warning("the commits of %s are gone from %s (see the view outcomes)", lost, url)
+    if wanted.keywords:
+        recorder.commit()
+        condition, parameters = where(wanted, "commits")
+        [(found,)] = session.rows(f"SELECT count(*) FROM commits WHERE {condition}", **parameters)
+        log.info("the keywords now find %s", counted(found, "commit"))
+
+
+def _newest_first(
+    session: Session, condition: str, parameters: dict[str, object]
+) -> Iterator[Event]:
+    last = {"before": "infinity", "key": ""}
+    while True:
+        rows = session.table(_NEWEST.format(condition), **parameters, **last)
+        yield from (pushes := events_from(conformed(rows, EVENTS)))
+        if len(pushes) < _AT_ONCE:
+            return
+        last = {"before": pushes[-1].created_at.isoformat(), "key": pushes[-1].key}

@@ -1,0 +1,120 @@
+"""Stores the histories of a dump, all at once or not at all."""
+
+import logging
+from collections import defaultdict
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ghtide.config import Settings
+from ghtide.enrichment.recorder import Enrichment, Recorder
+from ghtide.errors import UsageError
+from ghtide.events.emails import mask_addresses
+from ghtide.events.filter import Filter
+from ghtide.events.renames import Name
+from ghtide.query.selection import watched
+from ghtide.sources.github.dump import Dump
+from ghtide.sources.github.facts import GITHUB_OPENED, Issue
+from ghtide.stores.lake.metadata import BadRecord, read_ledger
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.lake.writer import open_writer
+from ghtide.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+_MOST_SET_ASIDE = 10_000
+
+
+def import_dump(settings: Settings, path: str | Path) -> Enrichment:
+    dump = Dump(path)
+    with open_writer(Lake.find_or_create(settings.store)) as writer:
+        recorder = Recorder(writer, str(dump.path))
+        wanted = watched(settings, recorder.snapshot).of_repos()
+        if _was_read(recorder, dump, wanted):
+            log.info("%s was read before", dump.path.name)
+            return recorder.report
+        spans, names = _add_histories(recorder, dump, wanted)
+        private = sorted(repo for repo in dump.private if wanted.admits_repo(repo))
+        if private and not settings.private_repos:
+            raise UsageError(
+                f"{some(private)} in the dump is private, and lakes get served and published; "
+                "leave it out with --exclude-repo, or store it with --private-repos"
+            )
+        _record(recorder, dump, wanted, spans, names)
+        recorder.commit()
+    return recorder.report
+
+
+def _was_read(recorder: Recorder, dump: Dump, wanted: Filter) -> bool:
+    ledger, forgotten = read_ledger(recorder.snapshot), recorder.forgotten
+    enough = ledger.including(forgotten.mask(wanted))
+    return any(
+        receipt.version == dump.version and receipt.state == "done" and receipt.filter in enough
+        for receipt in ledger.history(forgotten.redact(recorder.source), "dump")
+    )
+
+
+def _add_histories(
+    recorder: Recorder, dump: Dump, wanted: Filter
+) -> tuple[dict[str, tuple[datetime, datetime]], set[Name]]:
+    """Gives the span in which each repository's items were opened, and the repositories' ids."""
+    issues: dict[str, list[Issue]] = defaultdict(list)
+    names: set[Name] = set()
+    others: set[str] = set()
+    for history, whole in dump.histories():
+        issue, repo = history.issue, history.issue.repo.lower()
+        if not wanted.admits_repo(repo, issue.repo_id):
+            others.add(repo)
+            continue
+        recorder.add_history(history)
+        names.add(Name(repo, issue.repo_id))
+        if whole:
+            issues[repo].append(replace(issue, body=None))
+    if others and not names:
+        log.warning("the filter leaves out all of the dump, which has %s", some(sorted(others)))
+    elif not names:
+        faults = [*dump.damage, *(one.reason for one in dump.broken)]
+        advice = faults[0] if faults else "give github-metadata-backup's files, or their JSON Lines"
+        raise UsageError(f"--from-dump {str(dump.path)!r} holds no issue or pull request; {advice}")
+    return {repo: _span(its) for repo, its in issues.items()}, names
+
+
+def _span(issues: list[Issue]) -> tuple[datetime, datetime]:
+    """A dump that begins at number 1 is a whole backup. A slice tells nothing of later items."""
+    opened = [issue.created_at for issue in issues if issue.created_at]
+    if any(issue.number == 1 for issue in issues):
+        updated = max(issue.updated_at or GITHUB_OPENED for issue in issues)
+        return GITHUB_OPENED, updated + timedelta(seconds=1)
+    return min(opened), max(opened)
+
+
+def _record(
+    recorder: Recorder,
+    dump: Dump,
+    wanted: Filter,
+    spans: dict[str, tuple[datetime, datetime]],
+    names: set[Name],
+) -> None:
+    if dump.passed_over:
+        log.info("passing over %s: no issue is in there", some(dump.passed_over))
+    bad = [
+        BadRecord(recorder.source, "dump", mask_addresses(one.reason), mask_addresses(one.text))
+        for one in dump.broken[:_MOST_SET_ASIDE]
+    ]
+    if bad:
+        count = counted(len(dump.broken), "bad record")
+        log.warning("%s set aside (see the view bad_records); first %s", count, bad[0].reason)
+    receipt = recorder.receipt(
+        "dump",
+        "",
+        "failed" if dump.damage else "done",
+        version=dump.version,
+        bad=len(dump.broken),
+        reason=some(dump.damage) or None,
+    )
+    recorder.record(receipt, wanted, bad=bad, names=names)
+    recorder.report.failures += dump.damage
+    if not (bad or dump.damage):  # or else any of the repositories may lack an item
+        for repo, span in spans.items():
+            recorder.record(recorder.receipt("history", repo, span=span))

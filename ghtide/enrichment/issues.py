@@ -1,0 +1,73 @@
+"""Fetches issues and pull requests, and adds to the lake how they differ from what it has."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ghtide.enrichment.session import Session
+from ghtide.sources.github import timelines
+from ghtide.sources.github.facts import Comment, History, IssueEvent
+from ghtide.sources.github.graphql import Failed
+from ghtide.sources.github.timelines import Wanted
+
+_STORED = """
+SELECT repo_id, number, kind, id, position, state, updated_at FROM (
+    SELECT repo_id, number, 'issue' AS kind, updated_at FROM issues
+    UNION ALL BY NAME SELECT repo_id, number, event AS kind, id, position FROM issue_events
+    UNION ALL BY NAME SELECT repo_id, number, type AS kind, id, state, updated_at FROM comments
+) WHERE list_contains($repo_ids, repo_id) AND list_contains($numbers, number)
+"""
+_COMMENTS = ("comment", "review", "review_comment")
+_Stored = dict[tuple[str, str | None], tuple[Any, ...]]
+"""By kind and id, what tells one version from another: position, state and `updated_at`."""
+
+
+def fetch(
+    session: Session, job: str, wanted: Sequence[Wanted], compare: bool
+) -> Iterator[list[tuple[Wanted, History | Failed]]]:
+    """Gives each batch once it is added. There is no need to `compare` if the lake has none."""
+    for batch in timelines.histories(session.github, wanted):
+        histories = [found for _, found in batch if isinstance(found, History)]
+        stored = _stored(session, histories) if compare and histories else {}
+        for (repo, number), found in batch:
+            if isinstance(found, Failed):
+                session.fail(job, f"{repo}#{number}", found.reason)
+            else:
+                its = stored.get((found.issue.repo_id, number))
+                session.recorder.add_history(_changes(found, its) if its else found)
+        yield batch
+
+
+def _stored(session: Session, histories: list[History]) -> dict[tuple[int | None, int], _Stored]:
+    repo_ids = list({history.issue.repo_id or 0 for history in histories})
+    numbers = [history.issue.number for history in histories]
+    stored: dict[tuple[int | None, int], _Stored] = defaultdict(dict)
+    for repo_id, number, kind, id, *version in session.rows(
+        _STORED, repo_ids=repo_ids, numbers=numbers
+    ):
+        stored[repo_id, number][kind, id] = tuple(version)
+    return stored
+
+
+def _changes(history: History, stored: _Stored) -> History:
+    """What is new or edited, and a row marked `gone` for each thing that was deleted."""
+    issue = history.issue
+    events = [
+        e for e in history.events if stored.pop((e.event, e.id), ()) != (e.position, None, None)
+    ]
+    comments = [
+        c
+        for c in history.comments
+        if stored.pop((c.type, c.id), ()) != (None, c.state, c.updated_at)
+    ]
+    head = None, None, None, issue.repo, issue.repo_id, issue.number
+    for (kind, id), (_, _, updated_at) in stored.items():
+        if id is None:
+            issue = replace(issue, updated_at=issue.updated_at or updated_at)
+        elif kind in _COMMENTS:
+            comments.append(Comment(*head, id, kind, updated_at=updated_at, gone=True))
+        elif kind in timelines.EVENTS or issue.gone:  # a dump may have others
+            events.append(IssueEvent(*head, id, kind, gone=True))
+    return History(issue, events, comments)

@@ -1,0 +1,143 @@
+"""The calls behind `ghtide enrich`. With `dry_run` they only say how many requests they need."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from ghtide.config import Settings
+from ghtide.enrichment import api, profiles
+from ghtide.enrichment.commits import fill_commits
+from ghtide.enrichment.crawl import Crawl
+from ghtide.enrichment.crawl import crawl as crawl_by_id
+from ghtide.enrichment.dump import import_dump
+from ghtide.enrichment.events import fill_events, fill_pull_requests
+from ghtide.enrichment.history import fill_histories
+from ghtide.enrichment.recorder import Enrichment, IncompleteEnrichmentError
+from ghtide.enrichment.session import Session
+from ghtide.errors import TransientError, UsageError
+from ghtide.events.names import parse_login
+from ghtide.scratch import scratch_folder
+from ghtide.sources.github.failures import BadTokenError, GoneError, StopError, UnanswerableError
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.lake.writer import open_writer
+
+log = logging.getLogger(__name__)
+
+_Job = Callable[[Session], None]
+_OF_HISTORY = ("IssuesEvent", "IssueCommentEvent", "PullRequestEvent", "PullRequestReviewEvent")
+
+
+def enrich(settings: Settings, *, dry_run: bool = False) -> Enrichment:
+    """All that the watch-list needs: events, commits, histories and its people's profiles."""
+    _require_watchlist(settings, "'ghtide enrich'")
+    wanted = settings.filter()
+    jobs: list[_Job] = [fill_events]
+    jobs += [fill_commits] if wanted.admits_type("PushEvent") else []
+    jobs += (
+        [fill_histories, fill_pull_requests] if any(map(wanted.admits_type, _OF_HISTORY)) else []
+    )
+    return _run(settings, [*jobs, profiles.fill_those_in_the_lake], dry_run)
+
+
+def enrich_commits(settings: Settings, *, dry_run: bool = False) -> Enrichment:
+    """Adds to the view commits what stored pushes do not list."""
+    return _run(settings, [fill_commits], dry_run, needs_lake=True)
+
+
+def enrich_events(settings: Settings, *, dry_run: bool = False) -> Enrichment:
+    """Stores the repositories' own event feeds, and the pull requests that events speak of."""
+    _require_watchlist(settings, "'ghtide enrich events'")
+    return _run(settings, [fill_events, fill_pull_requests], dry_run)
+
+
+def enrich_history(
+    settings: Settings, from_dump: str | Path | None = None, *, dry_run: bool = False
+) -> Enrichment:
+    """Fills the views issues, issue_events and comments, from the API or from files."""
+    if from_dump is None:
+        _require_watchlist(settings, "'ghtide enrich history'")
+        return _run(settings, [fill_histories], dry_run)
+    if dry_run:
+        log.info("a dump needs no requests")
+        return Enrichment()
+    return _finished(import_dump(settings, from_dump))
+
+
+def enrich_profiles(
+    settings: Settings,
+    logins: Iterable[str] = (),
+    *,
+    places: Iterable[str] = (),
+    crawl: Iterable[Crawl] = (),
+    dry_run: bool = False,
+) -> Enrichment:
+    """Fetches these people and the settings' `actors`, those of the places, or all by id.
+
+    With none of that, it fetches the people of the lake that the filter selects.
+    """
+    jobs: list[_Job] = []
+    if named := frozenset(map(parse_login, _listed(logins))) | settings.filter().actors:
+        jobs.append(partial(profiles.fill_named, logins=named))
+    for place in _listed(places):
+        if not place.strip('"\\ '):
+            raise UsageError(f"the place {place!r} is empty; give one like Lisbon")
+        jobs.append(partial(profiles.fill_place, place=place))
+    jobs += [partial(crawl_by_id, kind=kind) for kind in crawl]
+    needs_lake = not (jobs or settings.filter().repos)
+    return _run(settings, jobs or [profiles.fill_those_in_the_lake], dry_run, needs_lake)
+
+
+def _listed(texts: Iterable[str]) -> Iterable[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
+def _require_watchlist(settings: Settings, command: str) -> None:
+    if not settings.filter().repos:
+        raise UsageError(
+            f"{command} needs a watch-list; give --repo OWNER[/NAME] or --watchlist FILE"
+        )
+
+
+def _run(
+    settings: Settings, jobs: Sequence[_Job], dry_run: bool, needs_lake: bool = False
+) -> Enrichment:
+    settings.span()  # a mistake in it is to be reported before a lake is made
+    with (
+        api.enricher_for(settings) as enricher,
+        _lake(settings, dry_run, needs_lake) as lake,
+        open_writer(lake) as writer,
+    ):
+        session = Session(settings, enricher, writer, dry_run)
+        for job in jobs:
+            try:
+                job(session)
+            except BadTokenError:
+                session.recorder.commit()
+                raise
+            except (StopError, TransientError, GoneError, UnanswerableError) as error:
+                # The next job may still do well, since REST and GraphQL have a quota each.
+                if str(error) not in " ".join(session.report.failures):
+                    session.report.failures.append(str(error))
+            session.recorder.commit()
+        session.report.requests = enricher.github.limits.counted
+    return session.report if dry_run and not session.report.failures else _finished(session.report)
+
+
+@contextmanager
+def _lake(settings: Settings, dry_run: bool, must_exist: bool) -> Iterator[Lake]:
+    if lake := Lake.open(settings.store) if must_exist else Lake.find(settings.store):
+        yield lake
+    elif dry_run:
+        with scratch_folder() as nowhere:
+            yield Lake.create(nowhere)
+    else:
+        yield Lake.create(settings.store)
+
+
+def _finished(report: Enrichment) -> Enrichment:
+    log.info("%s", report.describe())
+    if report.failures:
+        raise IncompleteEnrichmentError(report)
+    return report

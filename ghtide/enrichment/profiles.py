@@ -1,0 +1,290 @@
+"""People's profiles and their repositories: those named, those in the lake, or those of a place."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from math import ceil
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ghtide.enrichment.session import Session
+from ghtide.events.bots import BOT_SUFFIX
+from ghtide.events.filter import Filter
+from ghtide.events.pushdown import name_conditions
+from ghtide.events.times import DAY, iso
+from ghtide.query.selection import where
+from ghtide.sources.github import people, repos
+from ghtide.sources.github.facts import GITHUB_OPENED, Repository, User
+from ghtide.sources.github.graphql import Failed
+from ghtide.stores.ledger import filter_id
+from ghtide.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+FRESH_FOR = 7 * DAY
+_JOB = "profiles"
+_People = dict[str, set[int]]
+"""Logins in lower case, each with the ids of the accounts that the lake has seen under it."""
+
+_IN_THE_LAKE = """
+WITH public_events AS NOT MATERIALIZED (FROM events WHERE {events}),
+actors AS (
+    SELECT actor, actor_id FROM public_events
+    UNION SELECT actor, actor_id FROM issues_files WHERE {facts}
+    UNION SELECT actor, actor_id FROM comments_files WHERE {facts}
+    UNION SELECT actor, actor_id FROM (
+        SELECT *, NULL::VARCHAR AS repo, NULL::BIGINT AS repo_id FROM users_files
+    ) WHERE {facts}
+)
+SELECT DISTINCT lower(actor), actor_id FROM (
+    FROM actors WHERE NOT {is_left_out}
+    UNION ALL SELECT split_part(repo, '/', 1), NULL FROM public_events WHERE $owners
+) WHERE actor <> ''
+"""
+# Owners and authors, whose ids are in no column of actors.
+_IDS = """
+WITH accounts AS (
+    SELECT unnest(json_extract(payload, [
+        '$.pull_request.user', '$.pull_request.base.repo.owner', '$.pull_request.head.repo.owner'
+    ])) AS account
+    FROM events WHERE type LIKE 'PullRequest%' AND public IS NOT false
+)
+SELECT DISTINCT lower(login), id FROM (
+    SELECT account ->> 'login' AS login, try_cast(account ->> 'id' AS BIGINT) AS id FROM accounts
+    UNION ALL SELECT actor, actor_id FROM events WHERE public IS NOT false
+    UNION ALL SELECT org, org_id FROM events WHERE public IS NOT false
+    UNION ALL SELECT actor, actor_id FROM repos_files
+) WHERE id IS NOT NULL AND lower(login) IN (SELECT unnest($logins))
+"""
+_FETCHED = """
+SELECT DISTINCT lower(actor), actor_id FROM users_files
+WHERE (location IS NOT NULL OR gone) AND source = $source
+  AND seen_at > $since::TIMESTAMPTZ AND batch > $batch
+"""
+_OWNED = """
+WITH sightings AS (
+    SELECT repo_id, repo, lower(actor) AS owner, gone IS true AS gone, seen_at, batch
+    FROM repos_files WHERE repo IS NOT NULL
+    UNION ALL
+    SELECT repo_id, repo, lower(split_part(repo, '/', 1)), false, max(created_at), 0
+    FROM events WHERE public IS NOT false GROUP BY repo_id, repo
+), theirs AS (
+    SELECT DISTINCT repo_id, repo FROM sightings WHERE owner IN (SELECT unnest($logins))
+)
+SELECT owner, repo, repo_id, seen_at FROM sightings
+WHERE repo_id IN (SELECT repo_id FROM theirs)
+   OR repo IN (SELECT repo FROM theirs GROUP BY repo HAVING count(repo_id) = 0)
+QUALIFY NOT gone AND 1 = row_number() OVER (
+    PARTITION BY repo_id, if(repo_id IS NULL, repo, NULL) ORDER BY seen_at DESC, batch DESC, gone
+)
+"""
+
+
+class Position(msgspec.Struct, omit_defaults=True):
+    """Where an unfinished job stands. A finished one has none."""
+
+    batch: int = 0
+    """Profiles in later batches need no fetching again."""
+    created_from: datetime = GITHUB_OPENED
+    """A search goes through accounts by when they were created."""
+
+
+class _KnownRepo(NamedTuple):
+    """A repository as the lake last saw it, in an event or a fact."""
+
+    name: str
+    id: int | None
+    seen_at: datetime
+
+
+def fill_named(session: Session, logins: frozenset[str]) -> None:
+    """They are fetched however fresh they are, and whether or not they look like bots."""
+    named = Filter(actors=logins)
+    job = _Job(
+        session, f"people {filter_id(named)}", Position(session.recorder.snapshot.last_batch)
+    )
+    job.run(_without_ids(logins) | _in_the_lake(session, named, is_left_out="false"))
+
+
+def fill_those_in_the_lake(session: Session) -> None:
+    wanted = session.wanted
+    owners = _without_ids(entry.partition("/")[0] for entry in wanted.repos if not wanted.actors)
+    is_bot = session.settings.bot_rule().condition("actor")
+    _Job(session, "the lake", Position()).run(owners | _in_the_lake(session, wanted, is_bot))
+
+
+def fill_place(session: Session, place: str) -> None:
+    job, github = _Job(session, f"place {place.lower()}", Position()), session.github
+    start, end = job.position.created_from, session.recorder.began + timedelta(hours=1)
+    count = people.count_in(github, place, start, end)
+    requests = ceil(count / people.A_PAGE) + ceil(count / people.A_REQUEST)
+    if not session.announce(_JOB, f"{counted(count, 'account')} in {place!r}", requests):
+        return
+    failures = len(session.report.failures)
+    for logins, until in people.logins_in(github, place, start, end, count):
+        job.fetch(job.due(_without_ids(map(str.lower, logins))))
+        if len(session.report.failures) == failures:
+            job.position.created_from = until
+            job.save(job.position)
+    if len(session.report.failures) == failures:
+        job.save(None)
+
+
+def _without_ids(logins: Iterable[str]) -> _People:
+    return {login: set() for login in logins}
+
+
+def _by_login(rows: Iterable[tuple[str, int | None]]) -> _People:
+    found: _People = defaultdict(set)
+    for login, id in rows:
+        found[login].update([] if id is None else [id])
+    return found
+
+
+def _in_the_lake(session: Session, wanted: Filter, is_left_out: str) -> _People:
+    """Finds the actors and owners that a filter selects. `is_left_out` is SQL over `actor`."""
+    public = replace(wanted, keywords=frozenset(), private_repos=False)
+    events, parameters = where(public, "events")
+    names = name_conditions(wanted, repo="repo", repo_id="repo_id", actor="actor")
+    period = Filter(
+        start=wanted.start, end=wanted.end, private_repos=True
+    )  # facts have no `public`
+    facts = " AND ".join([*names, where(period, "events").text])
+    query = _IN_THE_LAKE.format(events=events, facts=facts, is_left_out=is_left_out)
+    return _by_login(session.rows(query, owners=not wanted.actors, **parameters))
+
+
+class _Job:
+    def __init__(self, session: Session, subject: str, anew: Position) -> None:
+        self._session, self._subject, self._done = session, subject, 0
+        latest = session.recorder.latest(_JOB, subject)
+        unfinished = latest and latest.position
+        self.position = msgspec.json.decode(unfinished, type=Position) if unfinished else anew
+        since = iso(session.recorder.began - FRESH_FOR)
+        fetched = session.rows(
+            _FETCHED, source=session.github.url, since=since, batch=self.position.batch
+        )
+        self._fetched = {login_or_id for row in fetched for login_or_id in row} - {None}
+        self._listed: set[int | str | None] = set()
+        """The ids and lower-case names of the repositories that this job has found."""
+
+    def run(self, wanted: _People) -> None:
+        due = self.due(wanted)
+        # Only an id leads to an account that was renamed.
+        if unidentified := [login for login, ids in due.items() if not ids]:
+            due = self.due(due | _by_login(self._session.rows(_IDS, logins=unidentified)))
+        work = f"{len(due):,} of {counted(len(wanted), 'account')} to fetch"
+        if self._session.announce(_JOB, work, ceil(len(due) / people.A_REQUEST)) and due:
+            self.fetch(due)
+            self.save(None)
+
+    def due(self, wanted: _People) -> _People:
+        """Leaves out apps, which have no profile, and whoever is forgotten or freshly fetched."""
+        return {
+            login: ids
+            for login, ids in sorted(wanted.items())
+            if not (login.endswith(BOT_SUFFIX) or self._session.recorder.forgotten.names(login))
+            and any(map(self._is_due, ids or [login]))
+        }
+
+    def fetch(self, due: _People) -> None:
+        session = self._session
+        owned: dict[str, list[_KnownRepo]] = defaultdict(list)
+        for login, *repo in session.rows(_OWNED, logins=list(due)) if due else ():
+            owned[login].append(_KnownRepo(*repo))
+        reported = len(session.report.gone)
+        for batch in people.profiles(session.github, list(due)):
+            holders = self._record(batch)
+            for login, holder in holders.items():
+                for id in filter(self._is_due, sorted(due[login])):
+                    self._follow_account(login, id, is_taken=holder is not None)
+            moved = self._follow_repos([repo for login in holders for repo in owned[login]])
+            for login, holder in holders.items():
+                if not due[login]:
+                    self._follow_without_id(login, holder, owned[login], moved)
+        if gone := session.report.gone[reported:]:
+            log.warning("GitHub has no account called %s", some(gone))
+
+    def save(self, position: Position | None) -> None:
+        recorder, text = self._session.recorder, position and msgspec.json.encode(position).decode()
+        recorder.record(recorder.receipt(_JOB, self._subject, seen=self._done, position=text))
+        recorder.commit_if_due()
+
+    def _is_due(self, account: str | int) -> bool:
+        return account not in self._fetched and not self._session.recorder.forgotten.names(account)
+
+    def _record(
+        self, batch: list[tuple[str, people.Profile | Failed | None]]
+    ) -> dict[str, User | None]:
+        """Stores the profiles, and says who has each login now, unless that could not be learnt."""
+        holders: dict[str, User | None] = {}
+        for login, found in batch:
+            if isinstance(found, Failed):
+                self._session.fail("profile", login, found.reason)
+                continue
+            holders[login] = found.user if found else None
+            if found:
+                self._add_user(found.user)
+                self._add_repos(found.repositories)
+        self.save(self.position)
+        return holders
+
+    def _fetch_by_login(self, logins: Iterable[str]) -> None:
+        for batch in people.profiles(self._session.github, sorted(logins)):
+            self._record(batch)
+
+    def _follow_account(self, login: str, id: int, is_taken: bool) -> None:
+        """Fetches an account that no longer has the login, or records that it was deleted."""
+        if present := people.login_of(self._session.github, id):
+            self._fetch_by_login([present])
+            return
+        self._add_user(User(login, id, None, gone=True))
+        self._session.report.gone += [] if is_taken else [login]
+        self.save(self.position)
+
+    def _follow_without_id(
+        self, login: str, holder: User | None, owned: list[_KnownRepo], moved: dict[str, str]
+    ) -> None:
+        """Fetches whoever has the repositories of a login's earlier holder: likely that holder."""
+        created_at = holder.created_at if holder else None
+        earlier = [repo for repo in owned if not created_at or repo.seen_at < created_at]
+        heirs = {moved[repo.name] for repo in earlier if repo.name in moved}
+        self._fetch_by_login(filter(self._is_due, heirs))
+        if holder is None:
+            self._add_user(User(login, None, None, gone=True))
+            self._session.report.gone += [] if heirs else [login]
+            self.save(self.position)
+
+    def _follow_repos(self, owned: list[_KnownRepo]) -> dict[str, str]:
+        """Records what became of those that no owner has listed. Gives new owners by old name."""
+        github, owners = self._session.github, {}
+        missing = [repo for repo in owned if (repo.id or repo.name.lower()) not in self._listed]
+        nodes = repos.look_up(github, [repo.name for repo in missing])
+        for repo, (_, node) in zip(missing, nodes, strict=True):
+            if isinstance(node, dict) and repo.id and node["databaseId"] != repo.id:
+                node = people.repository_by_id(github, repo.id)  # another one has taken its name
+            if isinstance(node, Failed):
+                self._session.fail("profile", repo.name, node.reason)
+            elif node and repos.is_allowed(github, node):
+                fact = repos.fact_of(node)
+                self._add_repos([fact])
+                owners[repo.name] = fact.repo.partition("/")[0].lower()
+            elif repo.id:
+                owner = repo.name.partition("/")[0]
+                gone = Repository(owner, None, None, repo.name, repo.id, gone=True)
+                self._session.recorder.add("repos", [gone])
+        self.save(self.position)
+        return owners
+
+    def _add_user(self, user: User) -> None:
+        self._session.recorder.add("users", [user])
+        self._fetched |= {user.actor_id, user.actor and user.actor.lower()} - {None}
+        self._done += 1
+
+    def _add_repos(self, facts: list[Repository]) -> None:
+        self._session.recorder.add("repos", facts)
+        for fact in facts:
+            self._listed |= {fact.repo_id, fact.repo.lower()}

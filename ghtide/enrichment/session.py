@@ -1,0 +1,80 @@
+"""One run of `ghtide enrich`: what its jobs share."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from ghtide.config import Settings
+from ghtide.enrichment import api
+from ghtide.enrichment.recorder import Recorder
+from ghtide.errors import GhtideError, TransientError
+from ghtide.query.database import connect
+from ghtide.query.selection import watched
+from ghtide.sources.github.enricher import Enricher
+from ghtide.sources.github.failures import GoneError, PrivateError, StopError
+from ghtide.stores.lake.reader import reading
+from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self, settings: Settings, enricher: Enricher, writer: Writer, dry_run: bool
+    ) -> None:
+        self.settings, self.enricher, self.github = settings, enricher, enricher.github
+        self.recorder = Recorder(writer, self.github.url)
+        self.report, self.dry_run = self.recorder.report, dry_run
+        self.wanted = watched(settings, writer.lake.snapshot)
+        self.github.limits.before_pause = self.recorder.commit
+
+    def announce(self, job: str, work: str, requests: int) -> bool:
+        """Says what a job is about to do, and whether it may."""
+        self.report.estimate += requests
+        log.info("%s: %s; %s", job, work, self.github.limits.foretell(requests))
+        return not self.dry_run
+
+    def table(self, query: str, **parameters: Any) -> pa.Table:
+        """Of what is committed."""
+
+        def read(snapshot: Snapshot) -> pa.Table:
+            with connect(snapshot) as db:
+                return db.sql(query, params=parameters).to_arrow_table()
+
+        return reading(self.recorder.writer.lake, read)
+
+    def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        columns = self.table(query, **parameters).columns
+        return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+    @contextmanager
+    def attempt(self, job: str, subject: str) -> Iterator[None]:
+        """Notes what goes wrong with one subject, so that the job can go on with the next."""
+        try:
+            yield
+        except StopError:
+            raise
+        except (GoneError, PrivateError) as error:
+            self.pass_over(job, subject, error)
+        except TransientError as error:
+            self.fail(job, subject, str(error))
+        self.recorder.commit_if_due()
+
+    def pass_over(self, job: str, subject: str, error: GhtideError) -> None:
+        api.warn_of(subject, error)
+        if isinstance(error, GoneError):
+            self.report.gone.append(subject)
+            recorder, latest = self.recorder, self.recorder.latest(job, subject)
+            if not (self.dry_run or (latest and latest.state == "missing")):
+                position = latest and latest.position  # in case it comes back
+                receipt = recorder.receipt(
+                    job, subject, "missing", reason=f"gone: {error}", position=position
+                )
+                recorder.record(receipt)
+
+    def fail(self, job: str, subject: str, reason: str) -> None:
+        self.report.failures.append(f"the {job} of {subject} failed ({reason})")

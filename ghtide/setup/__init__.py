@@ -1,0 +1,1 @@
+"""Getting started: `ghtide init` and `ghtide doctor`."""
