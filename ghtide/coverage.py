@@ -130,26 +130,28 @@ def _thin(receipts: Iterable[Receipt]) -> dict[datetime, frozenset[str]]:
     return thin_types(fullest)
 
 
-def _thin_for(wanted: Filter, receipts: Iterable[Receipt]) -> set[datetime]:
-    needed = types_judging(wanted)
+def _thin_for(event_filter: Filter, receipts: Iterable[Receipt]) -> set[datetime]:
+    needed = types_judging(event_filter)
     return {hour for hour, types in _thin(receipts).items() if not needed.isdisjoint(types)}
 
 
-def coverage(ledger: Ledger, wanted: Filter, retained_from: datetime | None = None) -> Coverage:
+def coverage(
+    ledger: Ledger, event_filter: Filter, retained_from: datetime | None = None
+) -> Coverage:
     """The gaps within the filter's range. An open end stops at the ledger's last hour there."""
     known: dict[datetime, list[Receipt]] = defaultdict(list)
     for receipt in ledger.receipts:
         if receipt.hour:
             known[receipt.hour].append(receipt)
-    start = wanted.start or min(known, default=None)
-    end = wanted.end or (max(known) + HOUR if known else None)
-    gaps = Coverage(partial_files=_partial_files(ledger, wanted))
+    start = event_filter.start or min(known, default=None)
+    end = event_filter.end or (max(known) + HOUR if known else None)
+    gaps = Coverage(partial_files=_partial_files(ledger, event_filter))
     if start is None or end is None:
         return gaps
-    kept_all = ledger.kept_all(wanted.at_any_time())
+    kept_all = ledger.kept_all(event_filter.at_any_time())
     # A fuller copy of an hour is no help if it was read with a narrower filter.
     usable = [r for r in ledger.receipts if r.state == "done" and kept_all(r)]
-    covered, thin = {receipt.hour for receipt in usable}, _thin_for(wanted, usable)
+    covered, thin = {receipt.hour for receipt in usable}, _thin_for(event_filter, usable)
     for hour in hours_between(start, min(end, now())):
         if hour not in known:
             gaps.unread.append(hour)
@@ -165,16 +167,16 @@ def coverage(ledger: Ledger, wanted: Filter, retained_from: datetime | None = No
     return gaps
 
 
-def _partial_files(ledger: Ledger, wanted: Filter) -> list[str]:
+def _partial_files(ledger: Ledger, event_filter: Filter) -> list[str]:
     files = [receipt for receipt in ledger.receipts if receipt.span and receipt.role == "unit"]
-    kept_all = ledger.kept_all(wanted)
+    kept_all = ledger.kept_all(event_filter)
     whole = {(r.source, r.unit) for r in files if r.state == "done" and kept_all(r)}
     return sorted({r.unit for r in files if (r.source, r.unit) not in whole})
 
 
-def spans_read(ledger: Ledger, wanted: Filter, type: str) -> list[Span]:
+def spans_read(ledger: Ledger, event_filter: Filter, type: str) -> list[Span]:
     """The times in the filter's range for which a source was asked for its events of this type."""
-    kept_all = ledger.kept_all(replace(wanted, types=frozenset([type])))
+    kept_all = ledger.kept_all(replace(event_filter, types=frozenset([type])))
     asked = (
         r for r in ledger.receipts if r.role != "cursor" and r.state != "failed" and kept_all(r)
     )
@@ -184,7 +186,10 @@ def spans_read(ledger: Ledger, wanted: Filter, type: str) -> list[Span]:
     }
     joined: list[Span] = []
     for first, until in sorted(filter(None, spans)):
-        first, until = max(first, wanted.start or first), min(until, wanted.end or until)
+        first, until = (
+            max(first, event_filter.start or first),
+            min(until, event_filter.end or until),
+        )
         if joined and first <= joined[-1][1]:
             joined[-1] = _joined(joined[-1], (first, until))
         elif first < until:
@@ -242,7 +247,11 @@ def filtered_blindly(ledger: Ledger, start: datetime | None, end: datetime | Non
 
 
 def report_gaps(
-    before: Ledger, new: list[Receipt], wanted: Filter, start: datetime | None, end: datetime | None
+    before: Ledger,
+    new: list[Receipt],
+    event_filter: Filter,
+    start: datetime | None,
+    end: datetime | None,
 ) -> None:
     """Warns of what the units that a run has just read turned out to lack."""
     touched = {receipt.hour for receipt in new if receipt.hour}
@@ -250,14 +259,14 @@ def report_gaps(
     if touched:
         first, last = min(touched) - NEIGHBOURS * HOUR, max(touched) + NEIGHBOURS * HOUR
         near = [r for r in (*before.receipts, *new) if r.hour and first <= r.hour <= last]
-        gaps.thin = sorted(touched & _thin_for(wanted, near))
+        gaps.thin = sorted(touched & _thin_for(event_filter, near))
         missing = {row.hour for row in rows(near) if row.state == "missing"}
         gaps.missing = sorted(hour for hour in touched if hour in missing)
     for warning in gaps.warnings():
         log.warning("%s", warning)
     if (
-        wanted.keywords
-        and not wanted.enriching
+        event_filter.keywords
+        and not event_filter.enriching
         and lacks_messages(new or before.receipts, start, end)
     ):
         log.warning("%s", NO_MESSAGES)

@@ -18,7 +18,7 @@ except ImportError:
 
 T = TypeVar("T")
 
-is_passing = if_exception_type(
+is_transient = if_exception_type(
     exceptions.Aborted,
     exceptions.Cancelled,
     exceptions.DeadlineExceeded,
@@ -55,9 +55,9 @@ def calling(service: str) -> Iterator[None]:
         raise CloudError(service, error) from error
 
 
-def persistently(seconds: float) -> dict[str, Any]:
+def retry_options(seconds: float) -> dict[str, Any]:
     """Arguments that make a call ride out passing failures for so long. Defaults take minutes."""
-    retry = Retry(is_passing, initial=0.2, maximum=5, timeout=seconds)
+    retry = Retry(is_transient, initial=0.2, maximum=5, timeout=seconds)
     return {"retry": retry, "timeout": max(seconds, 20)}
 
 

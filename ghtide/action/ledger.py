@@ -36,7 +36,7 @@ def restore(folder: Folder, store: Path) -> None:
         raise folder.damage(_FILE, error) from None
     with open_writer(Lake.create(store)) as writer:
         batch = writer.next_batch()
-        written = [metadata.write_notes(writer.folder, *kept, batch) for kept in by_kind.items()]
+        written = [metadata.write_metadata(writer.folder, *kept, batch) for kept in by_kind.items()]
         if written:
             writer.change([file for files in written for file in files])
 
@@ -44,7 +44,9 @@ def restore(folder: Folder, store: Path) -> None:
 def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
     """`start` is where the hours that runs ask for begin."""
     rows: list[tuple[Kind, object]] = [
-        (kind, note) for kind in _KEPT_WHOLE for note in metadata.read_notes(snapshot, kind, object)
+        (kind, note)
+        for kind in _KEPT_WHOLE
+        for note in metadata.read_metadata(snapshot, kind, object)
     ]
     rows += [("ledger", receipt) for receipt in _needed(snapshot, start)]
     folder.write(_FILE, msgspec.json.Encoder().encode_lines(rows).decode())

@@ -9,11 +9,16 @@ MOST_NAMES = 10_000
 """A filter has to fit in a Firestore document and in BigQuery's row restriction, of 1 MB each."""
 
 
-def within_limits(wanted: Filter) -> Filter:
-    names = wanted.repos, wanted.actors, wanted.exclude_repos, wanted.exclude_actors
+def within_limits(event_filter: Filter) -> Filter:
+    names = (
+        event_filter.repos,
+        event_filter.actors,
+        event_filter.exclude_repos,
+        event_filter.exclude_actors,
+    )
     if (count := sum(map(len, names))) > MOST_NAMES:
         raise UsageError(
             f"the filter has {count:,} names, and Google Cloud takes at most {MOST_NAMES:,}; "
             "name owners in place of their repositories"
         )
-    return wanted
+    return event_filter

@@ -83,12 +83,12 @@ def polls_an_hour(settings: Settings, repos: int | None = None) -> int:
 
 def quote(settings: Settings, into_lake: bool = False) -> tuple[Usage, float]:
     """What the range would use, and its price if the month's free tiers are already spent."""
-    wanted = settings.filter() if into_lake else settings.cloud_filter()
+    event_filter = settings.filter() if into_lake else settings.cloud_filter()
     start, end = settings.span()
     if start is None:
         raise UsageError("a range has no start; give --from")
     hours, source = archive_hours(start, end), settings.source or "bigquery"
-    usage = _sample(settings.replace(source=source), wanted, hours) * len(hours)
+    usage = _sample(settings.replace(source=source), event_filter, hours) * len(hours)
     lines = {line.service: line for line in bill(usage, len(hours), settings.retention_days)}
     del lines["Cloud Run function"]
     # No other use comes near the 300 TiB that are free.
@@ -99,12 +99,12 @@ def quote(settings: Settings, into_lake: bool = False) -> tuple[Usage, float]:
     return usage, price + sum(line.amount * line.price for line in charged)
 
 
-def _sample(settings: Settings, wanted: Filter, hours: list[datetime] | None) -> Usage:
+def _sample(settings: Settings, event_filter: Filter, hours: list[datetime] | None) -> Usage:
     """The usage of an average hour. Without hours: the last day, or all of a folder."""
     source = settings.located_source()
     day = archive_hours(latest_hour() - DAY, latest_hour())
     if source == "bigquery":
-        return _sample_tables(settings, within_limits(wanted), hours or day)
+        return _sample_tables(settings, within_limits(event_filter), hours or day)
     units = Sites(source, settings.mirror_url).units(hours or (day if is_url(source) else None))
     samples = _spread([unit for unit in units if unit.location])
     if is_url(source):
@@ -112,7 +112,7 @@ def _sample(settings: Settings, wanted: Filter, hours: list[datetime] | None) ->
         log.info("sampling %s, about %s to download", count, amount)
     counter, read = _Counter(), 0
     for unit in samples:
-        reading = Reading(unit, wanted, settings.keep_emails, prefilter=True)
+        reading = Reading(unit, event_filter, settings.keep_emails, prefilter=True)
         reading.run(counter)
         if reading.state == "failed":
             raise GhtideError(f"cannot sample {unit.name}: {reading.reason}")
@@ -122,7 +122,7 @@ def _sample(settings: Settings, wanted: Filter, hours: list[datetime] | None) ->
     return counter.usage * (1 / read)
 
 
-def _sample_tables(settings: Settings, wanted: Filter, hours: list[datetime]) -> Usage:
+def _sample_tables(settings: Settings, event_filter: Filter, hours: list[datetime]) -> Usage:
     from ghtide.cloud.services import Services
     from ghtide.sources.bigquery import days_holding
 
@@ -131,7 +131,7 @@ def _sample_tables(settings: Settings, wanted: Filter, hours: list[datetime]) ->
     own = days[:-1]  # the last holds only stragglers
     usage, sampled = Usage(), _spread(own)
     for table in filter(None, map(bigquery.table, sampled)):
-        events = bigquery.count(table, hours, wanted) if table.rows else 0
+        events = bigquery.count(table, hours, event_filter) if table.rows else 0
         usage += Usage(events, events * table.bytes / max(table.rows, 1))
         usage += Usage.of_scanning(table.bytes * len(days) / len(own), bigquery.use_sql)
     return usage * (len(own) / len(sampled) / len(hours))

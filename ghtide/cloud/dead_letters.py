@@ -39,7 +39,7 @@ def dead_letters(settings: Settings) -> pa.Table:
 def dead_letter_data(settings: Settings, ids: Collection[str] | None = None) -> list[bytes]:
     """Their messages, all of them by default."""
     services = Services(settings)
-    return list(map(services.letters.data, _chosen(services, ids)))
+    return list(map(services.dead_letters.data, _chosen(services, ids)))
 
 
 def replay_dead_letters(settings: Settings, ids: Collection[str] | None = None) -> int:
@@ -47,10 +47,10 @@ def replay_dead_letters(settings: Settings, ids: Collection[str] | None = None) 
     services = Services(settings)
     chosen = _chosen(services, ids)
     for letter in chosen:
-        data, attributes = services.letters.data(letter), letter.attributes
+        data, attributes = services.dead_letters.data(letter), letter.attributes
         messages.send(services.topic, services.db, data, attributes, letter.id, None)
         services.topic.confirm()
-        services.letters.remove(letter)
+        services.dead_letters.remove(letter)
     return len(chosen)
 
 
@@ -58,12 +58,12 @@ def discard_dead_letters(settings: Settings, ids: Collection[str] | None = None)
     services = Services(settings)
     chosen = _chosen(services, ids)
     for letter in chosen:
-        services.letters.remove(letter)
+        services.dead_letters.remove(letter)
     return len(chosen)
 
 
 def _chosen(services: Services, ids: Collection[str] | None) -> list[Letter]:
-    chosen = [letter for letter in services.letters.all() if ids is None or letter.id in ids]
+    chosen = [letter for letter in services.dead_letters.all() if ids is None or letter.id in ids]
     if unknown := set(ids or ()) - {letter.id for letter in chosen}:
         raise UsageError(
             f"there is no dead letter {min(unknown)!r}; 'ghtide dead-letters' lists them"

@@ -55,7 +55,7 @@ def extract(settings: Settings) -> ExtractReport:
 
     It returns only when Pub/Sub has confirmed every message.
     """
-    wanted, services = within_limits(settings.cloud_filter()), Services(settings)
+    event_filter, services = within_limits(settings.cloud_filter()), Services(settings)
     start, end = settings.span()
     backfill = bool(start or end)
     seconds = settings.time_budget or (math.inf if backfill else SCHEDULED_SECONDS)
@@ -71,7 +71,7 @@ def extract(settings: Settings) -> ExtractReport:
             Budget(services, applies=not backfill),
             must_stop=lambda: lost.is_set() or time.monotonic() > deadline,
         )
-        filter = extraction.register(wanted)
+        filter = extraction.register(event_filter)
         if backfill:
             work = Work(hours[0], hours[-1] + HOUR, lambda _: filter, True, {})
             caught_up = _finishes(extraction, lambda: _supplier(extraction).supply(work))
@@ -83,7 +83,7 @@ def extract(settings: Settings) -> ExtractReport:
             finally:
                 if not lost.is_set():
                     services.state.save(position)
-    _warn(services, wanted, work, caught_up)
+    _warn(services, event_filter, work, caught_up)
     return ExtractReport(extraction.summaries, caught_up, extraction.polled)
 
 
@@ -92,7 +92,7 @@ def _follow(
 ) -> bool:
     def steps() -> None:
         try:
-            _poll(extraction, extraction.wanted(filter), work, deadline)
+            _poll(extraction, extraction.event_filter(filter), work, deadline)
             _supplier(extraction).supply(work)
         finally:
             expired = _settle(extraction)
@@ -109,14 +109,14 @@ def _follow(
     return caught_up
 
 
-def _poll(extraction: Extraction, wanted: Filter, work: Work, deadline: float) -> None:
+def _poll(extraction: Extraction, event_filter: Filter, work: Work, deadline: float) -> None:
     """First, since a feed forgets and the archive does not, and for at most half of the time."""
-    if can_poll(extraction.services.settings, wanted):
+    if can_poll(extraction.services.settings, event_filter):
         from ghtide.cloud.from_feeds import poll
 
         extraction.check_limits()
         try:
-            poll(extraction, wanted, work.end - HOUR, (deadline - time.monotonic()) / 2)
+            poll(extraction, event_filter, work.end - HOUR, (deadline - time.monotonic()) / 2)
         except UsageError as error:  # a bad token must not keep the archive from being read
             log.error("%s", error)
 
@@ -181,10 +181,10 @@ def _republish(extraction: Extraction, expired: list[HourRecord]) -> None:
         extraction.services.db.merge(ledger.published(record.hour, [], record.published))
 
 
-def _warn(services: Services, wanted: Filter, work: Work, caught_up: bool) -> None:
-    if wanted.keywords and not wanted.enriching and work.end > NO_MESSAGES_FROM:
+def _warn(services: Services, event_filter: Filter, work: Work, caught_up: bool) -> None:
+    if event_filter.keywords and not event_filter.enriching and work.end > NO_MESSAGES_FROM:
         log.warning("%s", NO_MESSAGES)
-    if count := services.letters.count():
+    if count := services.dead_letters.count():
         waiting, facts = counted(count, "dead letter"), {"dead_letters": count}
         log.warning("%s waiting; see 'ghtide dead-letters'", waiting, extra={"facts": facts})
     if not caught_up:

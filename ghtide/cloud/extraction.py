@@ -17,7 +17,7 @@ from ghtide.events.releases import release_key
 from ghtide.events.renames import Name, follow, renames
 from ghtide.events.times import floor_hour
 from ghtide.prices import Usage
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.stores.firestore.hours import HourRecord, Pass, mark
 from ghtide.stores.ledger import State
 
@@ -59,9 +59,9 @@ class Extraction:
         self.polled = 0
         """The events that were published from the API's feeds."""
 
-    def register(self, wanted: Filter) -> str:
-        id = self.services.state.register(self.forgotten.mask(wanted), self.filters)
-        self._unmasked[id] = wanted
+    def register(self, event_filter: Filter) -> str:
+        id = self.services.state.register(self.forgotten.mask(event_filter), self.filters)
+        self._unmasked[id] = event_filter
         return id
 
     def is_read(self, record: HourRecord | None, unit: str, filter: str, rows: int | None) -> bool:
@@ -73,7 +73,7 @@ class Extraction:
     def _includes(self, recorded: str, wanted: str) -> bool:
         return recorded == wanted or self.filters[recorded].includes(self.filters[wanted])
 
-    def wanted(self, filter: str) -> Filter:
+    def event_filter(self, filter: str) -> Filter:
         return follow(self._unmasked.get(filter) or self.filters[filter], self.names)
 
     def open(self, hour: datetime, backfill: bool, again: set[bytes] | None = None) -> None:
@@ -157,15 +157,19 @@ class Extraction:
             raise OutOfTime
         self.budget.check()
 
-    def absorb(self, sieve: Sieve, unit: str) -> None:
+    def absorb(self, decoder: EventDecoder, unit: str) -> None:
         """Keeps what a reading found besides events: bad records, and repositories' names."""
-        for broken in sieve.set_aside[:1000]:
+        for broken in decoder.set_aside[:1000]:
             if not self.forgotten.mentioned_in(broken.text):
                 reason = f"a bad record in {unit}: {broken.reason}"
-                self.services.letters.add(None, broken.text.encode(), {}, reason)
-        wanted = sieve.wanted
-        new = {n for n in sieve.names if n.repo in wanted.repos or n.repo_id in wanted.repo_ids}
-        for entry, name in renames(wanted, self.names, new - self.names):
+                self.services.dead_letters.add(None, broken.text.encode(), {}, reason)
+        event_filter = decoder.event_filter
+        new = {
+            n
+            for n in decoder.names
+            if n.repo in event_filter.repos or n.repo_id in event_filter.repo_ids
+        }
+        for entry, name in renames(event_filter, self.names, new - self.names):
             log.warning("%s was renamed: it also appears as %s, which is followed", entry, name)
         self.names |= new
 

@@ -27,7 +27,9 @@ class _Position(msgspec.Struct):
     """The day alone, so that a quiet feed costs one write a day."""
 
 
-def poll(extraction: Extraction, wanted: Filter, newest_hour: datetime, seconds: float) -> None:
+def poll(
+    extraction: Extraction, event_filter: Filter, newest_hour: datetime, seconds: float
+) -> None:
     """Publishes what is new in the feeds. A failure of the API is only logged.
 
     The archive has yet to be read, and the next run finds the same events.
@@ -35,8 +37,8 @@ def poll(extraction: Extraction, wanted: Filter, newest_hour: datetime, seconds:
     services, deadline = extraction.services, time.monotonic() + seconds
     settings, moved = services.settings, {}
     with api.enricher_for(settings, longest_pause=settings.patience) as asking:
-        feeds = Feeds(asking.github, asking.cards, settings.keep_emails, releases=True)
-        repos = api.repos_to_poll(asking.github, wanted, _report)
+        feeds = Feeds(asking.github, asking.repo_infos, settings.keep_emails, releases=True)
+        repos = api.repos_to_poll(asking.github, event_filter, _report)
         for done, (repo, saved) in enumerate(services.polls.positions(repos)):
             if time.monotonic() > deadline:
                 log.warning("time ran out with %d repositories not polled", len(repos) - done)
@@ -44,7 +46,7 @@ def poll(extraction: Extraction, wanted: Filter, newest_hour: datetime, seconds:
             last = msgspec.json.decode(saved, type=_Position) if saved else _Position(newest_hour)
             extraction.budget.spend(Usage(polls=1))
             try:
-                found = feeds.poll(repo, wanted, last.bookmark, last.polled_on)
+                found = feeds.poll(repo, event_filter, last.bookmark, last.polled_on)
             except GhtideError as error:
                 _report(repo, error)
                 if isinstance(error, StopError):
@@ -65,9 +67,9 @@ def _publish(extraction: Extraction, repo: str, found: Poll, last: _Position) ->
     # Only a bookmark that lists what it has seen proves that an event with an old date is news.
     is_news = last.bookmark is not None and last.bookmark.seen is not None
     extraction.publish_polled(found.events, live_from=None if is_news else last.since)
-    extraction.absorb(found.sieve, "a feed")
-    if found.sieve.private:
-        log.info("%s: left out %s", repo, counted(found.sieve.private, "private event"))
+    extraction.absorb(found.decoder, "a feed")
+    if found.decoder.private:
+        log.info("%s: left out %s", repo, counted(found.decoder.private, "private event"))
     if found.gap:
         log.warning("%s: %s", repo, found.gap)
 

@@ -44,9 +44,11 @@ class Files:
                     extraction.close(hour, "missing", reading.reason or "there is no file")
                 return None
             name = name if reading.state == "done" else PART_OF + name
-            sieve = reading.sieve
-            done = Pass(name, filter, sieve.seen, work.backfill, counted_types(sieve.types))
-            extraction.close(hour, reading.state, reading.reason, done, sieve.bad, sieve.private)
+            decoder = reading.decoder
+            done = Pass(name, filter, decoder.seen, work.backfill, counted_types(decoder.types))
+            extraction.close(
+                hour, reading.state, reading.reason, done, decoder.bad, decoder.private
+            )
             damaged_for_good = reading.version and record and record.reason == reading.reason
             if reading.state == "failed" and not damaged_for_good:
                 return f"{unit.name} failed: {reading.reason}"
@@ -63,12 +65,14 @@ class Files:
     ) -> Reading:
         extraction = self._extraction
         assert unit.hour is not None
-        self._hour, wanted = unit.hour, extraction.wanted(filter)
+        self._hour, event_filter = unit.hour, extraction.event_filter(filter)
         extraction.open(unit.hour, backfill, again)
         keep_emails = extraction.services.settings.keep_emails
-        reading = Reading(unit, wanted, keep_emails, all_identified(wanted, extraction.names))
+        reading = Reading(
+            unit, event_filter, keep_emails, all_identified(event_filter, extraction.names)
+        )
         reading.run(self)
-        extraction.absorb(reading.sieve, unit.name)
+        extraction.absorb(reading.decoder, unit.name)
         return reading
 
     def add(self, events: list[Event]) -> None:

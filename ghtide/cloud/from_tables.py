@@ -12,7 +12,7 @@ from ghtide.cloud.supplier import Work
 from ghtide.events.times import DAY, HOUR, floor_hour, hours_between, now
 from ghtide.prices import Usage
 from ghtide.sources.bigquery import DayTable, day_of, days_holding
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.thin import counted_types
 from ghtide.stores.firestore.hours import Pass
 
@@ -67,8 +67,8 @@ class Tables:
     def _scans(self, due: _Passes, work: Work) -> Iterator[_Passes]:
         """A backfill scans a table once. A scheduled run takes its newest hour by itself first."""
         for filter, hours in groupby(sorted(due, reverse=True), work.filter_at):
-            wanted = self._extraction.filters[filter]
-            keeps_most = not (wanted.repos or wanted.actors)
+            event_filter = self._extraction.filters[filter]
+            keeps_most = not (event_filter.repos or event_filter.actors)
             scan: _Passes = {}
             for hour in hours:
                 scan[hour] = due[hour]
@@ -87,16 +87,18 @@ class Tables:
             extraction.open(hour, done.backfill, again)
         hour_of = cache(floor_hour)
         with self._metered():
-            wanted = self._bigquery.followed(table, extraction.wanted(filter), extraction.names)
-            sieve = Sieve(wanted, extraction.services.settings.keep_emails)
-            for events in sieve.sift(self._bigquery.read(table, passes, sieve.wanted)):
+            event_filter = self._bigquery.followed(
+                table, extraction.event_filter(filter), extraction.names
+            )
+            decoder = EventDecoder(event_filter, extraction.services.settings.keep_emails)
+            for events in decoder.decode(self._bigquery.read(table, passes, decoder.event_filter)):
                 by_hour = defaultdict(list)
                 for event in events:
                     by_hour[hour_of(event.created_at)].append(event)
                 for hour, some in by_hour.items():
                     extraction.publish(hour, some)
-        extraction.absorb(sieve, table.name)
-        bad, private = sieve.bad, sieve.private
+        extraction.absorb(decoder, table.name)
+        bad, private = decoder.bad, decoder.private
         for hour, done in passes.items():
             extraction.close(hour, "done", done=done, bad=bad, private=private)
             bad = private = 0  # such a row is counted once, under the scan's newest hour

@@ -55,7 +55,7 @@ class Handler:
                     raise ValueError("its parts in Firestore are gone")
                 event = messages.from_json(data, self._services.settings.keep_emails)
             except UNDECODABLE as error:
-                self._bury_poison(delivery, data or delivery.data, error, forgotten)
+                self._dead_letter_poison(delivery, data or delivery.data, error, forgotten)
             else:
                 items.setdefault(event.key, Item(event, [])).deliveries.append(delivery)
         return items.values()
@@ -64,7 +64,7 @@ class Handler:
         key = messages.key_in(delivery.attributes)
         return bool(key and self._services.events.existing([key]))
 
-    def _bury_poison(
+    def _dead_letter_poison(
         self, delivery: Delivery, data: bytes, error: Exception, forgotten: Forgotten
     ) -> None:
         text, reason = data.decode(errors="surrogateescape"), f"not an event: {reason_of(error)}"
@@ -75,6 +75,6 @@ class Handler:
             data = mask_addresses(text).encode(errors="surrogateescape")
             reason = mask_addresses(reason)
         attributes = messages.without_parts(delivery.attributes)
-        id = self._services.letters.add(None, data, attributes, reason)
+        id = self._services.dead_letters.add(None, data, attributes, reason)
         log.warning("dead letter %s: not an event (%s)", id, type(error).__name__)
         self._settler.finish_unread(delivery, "dead_lettered")

@@ -36,7 +36,7 @@ class Steps(NamedTuple):
     """What an event goes through before it is stored: the API, the keywords, and its hook."""
 
     enricher: "Enricher | None"
-    wanted: Filter
+    event_filter: Filter
     hooks: Hooks
 
     def apply_to(self, event: Event) -> bool:
@@ -44,7 +44,7 @@ class Steps(NamedTuple):
 
     def run(self, item: Item) -> str | Drop | None:
         if self.enricher and item.event.enriched is None:
-            completed = self.enricher.complete_if_wanted(item.event, self.wanted)
+            completed = self.enricher.complete_if_wanted(item.event, self.event_filter)
             if completed is None:
                 return DROP
             item.event = completed
@@ -112,7 +112,9 @@ class HookCalls:
                 )
         for one in failures:
             raised = f"{hook_name(one.item.event.type)} raised"
-            self._settler.bury(one.item, f"{raised} {describe(one.error)}", f"{raised} {one.kind}")
+            self._settler.dead_letter(
+                one.item, f"{raised} {describe(one.error)}", f"{raised} {one.kind}"
+            )
 
     @contextmanager
     def _claiming(self, items: list[Item]) -> Iterator[list[Item]]:

@@ -47,11 +47,13 @@ def process(
     settings: Settings, processor: Processor | None = None, stop: threading.Event | None = None
 ) -> ProcessReport:
     """Set `stop` to end early. Whatever is unfinished then goes back to the subscription."""
-    hooks, wanted = hooks_for(settings, processor), settings.filter(CLOUD_TYPES)
-    hooks.warn_if_unreachable(wanted)
+    hooks, event_filter = hooks_for(settings, processor), settings.filter(CLOUD_TYPES)
+    hooks.warn_if_unreachable(event_filter)
     asking = enricher_for(settings, longest_pause=6 * settings.patience)
     with asking if settings.enrich_first else nullcontext() as enricher:
-        run = _Run(Services(settings), Steps(enricher, wanted, hooks), stop or threading.Event())
+        run = _Run(
+            Services(settings), Steps(enricher, event_filter, hooks), stop or threading.Event()
+        )
         report = run.drain_both()
     if enricher and enricher.failure:
         log.warning("some events are stored as not enriched: %s", enricher.failure)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from ghtide.errors import GhtideError
-from ghtide.gcp import batched, calling, exceptions, grpc_client, is_passing, persistently
+from ghtide.gcp import batched, calling, exceptions, grpc_client, is_transient, retry_options
 
 # isort: split
 from google.pubsub_v1 import PublisherClient, PublishRequest, SubscriberClient
@@ -29,7 +29,7 @@ class Topic:
     """Publishes in the background. Nothing counts as published until `confirm` has returned."""
 
     def __init__(self, path: str, batch_size: int, patience: float) -> None:
-        self._path, self._batch_size, self._persistently = path, batch_size, persistently(patience)
+        self._path, self._batch_size, self._persistently = path, batch_size, retry_options(patience)
         with calling("Pub/Sub"):
             self._client = grpc_client(PublisherClient, _EMULATOR)
         self._threads = ThreadPoolExecutor(_REQUESTS_IN_FLIGHT)
@@ -76,7 +76,7 @@ class Subscription:
     """Pulls messages, and keeps extending their leases until they are acked or released."""
 
     def __init__(self, path: str, patience: float) -> None:
-        self._path, self._persistently = path, persistently(patience)
+        self._path, self._persistently = path, retry_options(patience)
         with calling("Pub/Sub"):
             self._client = grpc_client(SubscriberClient, _EMULATOR)
         self._leases: dict[str, float] = {}
@@ -142,4 +142,4 @@ class Subscription:
 
 def _is_failed_pull(error: Exception) -> bool:
     """A pull that passes its deadline has only found nothing."""
-    return is_passing(error) and not isinstance(error, exceptions.DeadlineExceeded)
+    return is_transient(error) and not isinstance(error, exceptions.DeadlineExceeded)

@@ -41,10 +41,10 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
     forgotten = services.state.forgotten()
     pulled = _BEGINNING if replay else _pulled_until(plan, source)
     # Hours first: one that is settled now has all its events among those read below.
-    summaries = list(_hour_summaries(services, plan.wanted, pulled, source))
+    summaries = list(_hour_summaries(services, plan.event_filter, pulled, source))
     lapsed = services.events.lapsed_after(pulled)
     documents = services.events.stored_after(pulled - _OVERLAP)
-    wanted = follow(plan.wanted, read_names(writer.lake.snapshot))
+    event_filter = follow(plan.event_filter, read_names(writer.lake.snapshot))
 
     more = True
     while more:
@@ -55,9 +55,9 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
             until = max(until, stored_at)
             if event and expire_at and expire_at <= began and stored_at > pulled:
                 lapsed -= 1  # past its time, but not yet deleted
-            if event and event.public is False and not wanted.private_repos:
+            if event and event.public is False and not event_filter.private_repos:
                 private += 1
-            elif event and wanted.matches(event) and not forgotten.acted_in(event):
+            elif event and event_filter.matches(event) and not forgotten.acted_in(event):
                 if extra:
                     stager.extras[event.key] = extra
                 stager.add([event if settings.keep_emails else masked(event)])
@@ -73,7 +73,7 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
             kept=sum(part.events.rows for part in parts),
             role="cursor",
         )
-        yield Load(receipt, plan.wanted, batch, parts)
+        yield Load(receipt, plan.event_filter, batch, parts)
         pulled = until
 
     if lapsed > 0:
@@ -90,7 +90,7 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
 
 def _pulled_until(plan: Plan, source: str) -> datetime:
     """The end of the unbroken chain of pulls that kept all that this one keeps."""
-    enough, until = plan.ledger.including(plan.wanted), _BEGINNING
+    enough, until = plan.ledger.including(plan.event_filter), _BEGINNING
     for receipt in plan.ledger.receipts:
         if (receipt.source, receipt.role, receipt.state) == (source, "cursor", "done"):
             assert receipt.span is not None
@@ -100,16 +100,16 @@ def _pulled_until(plan: Plan, source: str) -> datetime:
 
 
 def _hour_summaries(
-    services: Services, wanted: Filter, since: datetime, source: str
+    services: Services, event_filter: Filter, since: datetime, source: str
 ) -> Iterator[tuple[Receipt, Filter]]:
     """The cloud ledger's news, each with the filter that both it and this pull have honoured."""
     filters = services.state.filters()
     for record in services.hours.find(("updated_at", ">", since - _OVERLAP)):
-        if not wanted.spans(record.hour):
+        if not event_filter.spans(record.hour):
             continue
         if not record.settled and services.hours.pending(record.hour):
             continue
-        mine = wanted.at_any_time()
+        mine = event_filter.at_any_time()
         for receipt in record.receipts():
             theirs = filters.get(receipt.filter, mine)
             theirs = replace(theirs, private_repos=theirs.private_repos and mine.private_repos)

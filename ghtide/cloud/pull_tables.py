@@ -14,7 +14,7 @@ from ghtide.events.times import HOUR, floor_day, floor_hour, now
 from ghtide.pipeline.job import make_load
 from ghtide.pipeline.plan import Plan
 from ghtide.sources.bigquery import DayTable, day_of, days_holding
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.hours import archive_hours
 from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit
@@ -40,12 +40,16 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
         table = DayTable(day_of(unit.name), int(unit.version or 0), unit.size)
         rows = bigquery.rows_by_hour(table)
         held = [hour for hour in hours if hour in rows]
-        wanted = bigquery.followed(table, plan.wanted, names) if held else plan.wanted
+        event_filter = (
+            bigquery.followed(table, plan.event_filter, names) if held else plan.event_filter
+        )
 
         batch, kept = writer.next_batch(), Counter[datetime]()
         stager = Stager(writer.folder, batch, spare_core=True)
-        sieve = Sieve(wanted, settings.keep_emails, track_span=True)
-        for events in sieve.sift(bigquery.read(table, held, sieve.wanted) if held else ()):
+        decoder = EventDecoder(event_filter, settings.keep_emails, track_span=True)
+        for events in decoder.decode(
+            bigquery.read(table, held, decoder.event_filter) if held else ()
+        ):
             stager.add(events)
             kept.update(floor_hour(event.created_at) for event in events)
         parts = without_repeats(writer.folder, stager.finish())
@@ -54,16 +58,16 @@ def loads(plan: Plan, writer: Writer, settings: Settings, replay: bool) -> Itera
         # An open range may reach further next time, with the table unchanged.
         unfinished = max(rows, default=hours[0]) > hours[-1] and (plan.end or began) >= began
         cursor = replace(read, version=None if unfinished else unit.version, role="cursor")
-        yield make_load(cursor, plan.wanted, batch, parts, sieve)
+        yield make_load(cursor, plan.event_filter, batch, parts, decoder)
         for hour in hours:
-            if plan.wanted.spans(hour) and (hour in rows or floor_day(hour) == table.day):
+            if plan.event_filter.spans(hour) and (hour in rows or floor_day(hour) == table.day):
                 summary = replace(read, unit=f"{unit.name} {hour:%H}h", role="summary", hour=hour)
                 if hour in rows:
                     seen, types = rows[hour].total(), counted_types(rows[hour])
                     summary = replace(summary, seen=seen, types=types, kept=kept[hour])
                 else:
                     summary = replace(summary, state="missing")
-                yield Load(summary, plan.wanted.at_any_time(), writer.next_batch())
+                yield Load(summary, plan.event_filter.at_any_time(), writer.next_batch())
 
 
 def _hours(start: datetime | None, end: datetime | None) -> list[datetime]:

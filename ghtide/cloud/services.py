@@ -25,7 +25,7 @@ class Services:
         self.hours = HourLedger(self.db)
         self.state = State(self.db)
         self.polls = Polls(self.db)
-        self.letters = DeadLetters(self.db)
+        self.dead_letters = DeadLetters(self.db)
 
     @cached_property
     def topic(self) -> "Topic":

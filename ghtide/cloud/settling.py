@@ -48,12 +48,12 @@ class Settler:
         self.finish([item for item in items if item.event.key in written.existing], "duplicates")
         for item in items:
             if reason := written.refused.get(item.event.key):
-                self.bury(item, f"Firestore refused it: {reason}", "Firestore refused it")
+                self.dead_letter(item, f"Firestore refused it: {reason}", "Firestore refused it")
 
-    def bury(self, item: Item, reason: str, public_reason: str) -> None:
+    def dead_letter(self, item: Item, reason: str, public_reason: str) -> None:
         event, attributes = item.event, messages.without_parts(item.deliveries[0].attributes)
         data = messages.to_json(event)
-        self._services.letters.add(event.key, data, attributes, reason, event.actor)
+        self._services.dead_letters.add(event.key, data, attributes, reason, event.actor)
         log.warning("dead letter %s: %s", event.key, public_reason)
         self.finish([item], "dead_lettered")
 

@@ -250,7 +250,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         keywords = frozenset([self.keywords] if isinstance(self.keywords, str) else self.keywords)
         if "" in keywords:
             raise UsageError("the keyword '' is empty; give the text to look for in messages")
-        wanted = Filter(
+        event_filter = Filter(
             types=_parse(parse_type, _split(self.types) or default_types),
             repos=_parse(parse_repo, self.watched()),
             actors=_parse(parse_login, _split(self.actors)),
@@ -263,12 +263,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
             private_repos=self.private_repos,
             enriching=self.enrich_first and bool(keywords),
         )
-        if keywords and not wanted.admits_type("PushEvent"):
+        if keywords and not event_filter.admits_type("PushEvent"):
             raise UsageError(
                 f"the keyword {min(keywords)!r} can only match pushes, which the types leave out; "
                 "add --type push"
             )
-        return wanted
+        return event_filter
 
     def bot_rule(self) -> Bots:
         """The definition of a bot, with the lists `bots` and `not_bots`."""
@@ -284,13 +284,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
 
     def cloud_filter(self) -> Filter:
         """The extractor's filter. All of GitHub is dear, so it has to be asked for."""
-        wanted = self.filter(CLOUD_TYPES)
-        if not (self.watched() or wanted.actors):
+        event_filter = self.filter(CLOUD_TYPES)
+        if not (self.watched() or event_filter.actors):
             raise UsageError(
                 "no repositories are set; set REPOS to a watch-list such as 'my-org,owner/name' "
                 "(usually under $1 a month) or to '*' for all of GitHub (up to $300 a month)"
             )
-        return wanted
+        return event_filter
 
     def replace(self, **changes: Any) -> "Settings":
         return msgspec.structs.replace(self, **changes)

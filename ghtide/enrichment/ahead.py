@@ -36,23 +36,25 @@ class Ahead:
         if (pushes := [push for some in lacking for push in some]) and load.receipt.unit != FEED:
             needed = len(pushes) + len({push.repo for push in pushes})
             log.info("%s: %s", load.receipt.unit, self._enricher.github.limits.foretell(needed))
-        keywords = load.wanted.keywords
+        keywords = load.event_filter.keywords
         parts, left_out, undecided, gone = [], 0, 0, 0
         for part, pushes in zip(load.parts, lacking, strict=True):
-            doomed = set()
+            keys_to_drop = set()
             for push in pushes:
                 pushed = self._enricher.pushed(push)
-                if load.wanted.finds_keyword(push) or (pushed and pushed.holds_any(keywords)):
+                if load.event_filter.finds_keyword(push) or (pushed and pushed.holds_any(keywords)):
                     self._asked[push.key] = push, pushed
                     continue
-                doomed.add(push.key)
+                keys_to_drop.add(push.key)
                 if pushed is None:
                     undecided += 1
                     continue
-                self._unmatched.append(Outcome(push.key, push.created_at, unmatched(load.wanted)))
+                self._unmatched.append(
+                    Outcome(push.key, push.created_at, unmatched(load.event_filter))
+                )
                 gone += pushed.outcome == "gone"
-            parts += revise(folder, part, doomed, load.batch)
-            left_out += len(doomed)
+            parts += revise(folder, part, keys_to_drop, load.batch)
+            left_out += len(keys_to_drop)
 
         if gone:
             load = self._with_gone(load, gone)
@@ -67,13 +69,13 @@ class Ahead:
     def _with_gone(self, load: Load, gone: int) -> Load:
         unit, pushes = load.receipt.unit, counted(gone, "push event")
         lost = f"{unit}: the commits of {pushes} are gone from {self.source}"
-        if not self._enricher.cards.found_none:
+        if not self._enricher.repo_infos.found_none:
             log.warning("%s, so no keyword finds them", lost)
             return load
         # The address may be wrong. So the unit counts as read without enriching, to be read again.
         log.warning("%s, which knows none of the repositories; check GITHUB_API_URL", lost)
         self._unmatched.clear()
-        return replace(load, wanted=replace(load.wanted, enriching=False))
+        return replace(load, event_filter=replace(load.event_filter, enriching=False))
 
     def prepare(self, event: Event) -> Event:
         """The event as hooks see it."""

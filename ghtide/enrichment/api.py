@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def missing_for_polling(wanted: Filter) -> list[str]:
+def missing_for_polling(event_filter: Filter) -> list[str]:
     """What the user has yet to give for GitHub's feeds to be polled: a token, a watch-list."""
     missing = [] if has_token() else [TOKEN_VARIABLE]
-    return missing if wanted.repos else [*missing, "a watch-list"]
+    return missing if event_filter.repos else [*missing, "a watch-list"]
 
 
-def can_poll(settings: Settings, wanted: Filter) -> bool:
+def can_poll(settings: Settings, event_filter: Filter) -> bool:
     """For a run that follows live hours. It warns if that run has only the archive to go by."""
     if settings.no_polling:
         return False
-    missing = missing_for_polling(wanted)
+    missing = missing_for_polling(event_filter)
     if missing:
         log.warning(
             "the archive now misses most events; with %s, GitHub's API is polled for them too",
@@ -51,20 +51,20 @@ def enricher_for(settings: Settings, longest_pause: float | None = None) -> Iter
 
 
 def repos_to_poll(
-    github: "GitHub", wanted: Filter, on_error: Callable[[str, GhtideError], None]
+    github: "GitHub", event_filter: Filter, on_error: Callable[[str, GhtideError], None]
 ) -> list[str]:
     """In random order, so that all get their turn even if no run can finish."""
     from ghtide.sources.github.repos import owned_by
 
-    repos = {entry for entry in wanted.repos if "/" in entry}
-    for owner in sorted(wanted.repos - repos):
+    repos = {entry for entry in event_filter.repos if "/" in entry}
+    for owner in sorted(event_filter.repos - repos):
         try:
             repos |= {
                 one["nameWithOwner"].lower() for one in owned_by(github, owner, "nameWithOwner")
             }
         except GhtideError as error:
             on_error(owner, error)
-    chosen = list(filter(wanted.admits_repo, repos))
+    chosen = list(filter(event_filter.admits_repo, repos))
     return random.sample(chosen, len(chosen))
 
 

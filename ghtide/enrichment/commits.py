@@ -40,12 +40,14 @@ ORDER BY created_at DESC, key DESC LIMIT {_AT_ONCE}
 
 def fill_commits(session: Session) -> None:
     """Newest first. Keywords choose no push, since its messages are what is not known yet."""
-    wanted, recorder = session.wanted, session.recorder
-    types = frozenset({"PushEvent"}) if wanted.keywords else wanted.types
-    condition, parameters = where(replace(wanted, keywords=frozenset(), types=types), "events")
+    event_filter, recorder = session.event_filter, session.recorder
+    types = frozenset({"PushEvent"}) if event_filter.keywords else event_filter.types
+    condition, parameters = where(
+        replace(event_filter, keywords=frozenset(), types=types), "events"
+    )
     parameters = parameters | {"source": session.github.url}
     [(pushes, repos, more_pages)] = session.rows(_NEEDS.format(condition), **parameters)
-    if filtered_blindly(read_ledger(recorder.snapshot), wanted.start, wanted.end):
+    if filtered_blindly(read_ledger(recorder.snapshot), event_filter.start, event_filter.end):
         log.warning("%s", NO_MESSAGES)
     work = f"{counted(pushes, 'push event')} with commits unlisted"
     if not session.announce(_JOB, work, pushes + repos + more_pages):
@@ -70,9 +72,9 @@ def fill_commits(session: Session) -> None:
     if gone:
         lost, url = counted(gone, "push event"), session.github.url
         log.warning("the commits of %s are gone from %s (see the view outcomes)", lost, url)
-    if wanted.keywords:
+    if event_filter.keywords:
         recorder.commit()
-        condition, parameters = where(wanted, "commits")
+        condition, parameters = where(event_filter, "commits")
         [(found,)] = session.rows(f"SELECT count(*) FROM commits WHERE {condition}", **parameters)
         log.info("the keywords now find %s", counted(found, "commit"))
 

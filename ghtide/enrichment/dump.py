@@ -30,25 +30,25 @@ def import_dump(settings: Settings, path: str | Path) -> Enrichment:
     dump = Dump(path)
     with open_writer(Lake.find_or_create(settings.store)) as writer:
         recorder = Recorder(writer, str(dump.path))
-        wanted = watched(settings, recorder.snapshot).of_repos()
-        if _was_read(recorder, dump, wanted):
+        event_filter = watched(settings, recorder.snapshot).of_repos()
+        if _was_read(recorder, dump, event_filter):
             log.info("%s was read before", dump.path.name)
             return recorder.report
-        spans, names = _add_histories(recorder, dump, wanted)
-        private = sorted(repo for repo in dump.private if wanted.admits_repo(repo))
+        spans, names = _add_histories(recorder, dump, event_filter)
+        private = sorted(repo for repo in dump.private if event_filter.admits_repo(repo))
         if private and not settings.private_repos:
             raise UsageError(
                 f"{some(private)} in the dump is private, and lakes get served and published; "
                 "leave it out with --exclude-repo, or store it with --private-repos"
             )
-        _record(recorder, dump, wanted, spans, names)
+        _record(recorder, dump, event_filter, spans, names)
         recorder.commit()
     return recorder.report
 
 
-def _was_read(recorder: Recorder, dump: Dump, wanted: Filter) -> bool:
+def _was_read(recorder: Recorder, dump: Dump, event_filter: Filter) -> bool:
     ledger, forgotten = read_ledger(recorder.snapshot), recorder.forgotten
-    enough = ledger.including(forgotten.mask(wanted))
+    enough = ledger.including(forgotten.mask(event_filter))
     return any(
         receipt.version == dump.version and receipt.state == "done" and receipt.filter in enough
         for receipt in ledger.history(forgotten.redact(recorder.source), "dump")
@@ -56,7 +56,7 @@ def _was_read(recorder: Recorder, dump: Dump, wanted: Filter) -> bool:
 
 
 def _add_histories(
-    recorder: Recorder, dump: Dump, wanted: Filter
+    recorder: Recorder, dump: Dump, event_filter: Filter
 ) -> tuple[dict[str, tuple[datetime, datetime]], set[Name]]:
     """Gives the span in which each repository's items were opened, and the repositories' ids."""
     issues: dict[str, list[Issue]] = defaultdict(list)
@@ -64,7 +64,7 @@ def _add_histories(
     others: set[str] = set()
     for history, whole in dump.histories():
         issue, repo = history.issue, history.issue.repo.lower()
-        if not wanted.admits_repo(repo, issue.repo_id):
+        if not event_filter.admits_repo(repo, issue.repo_id):
             others.add(repo)
             continue
         recorder.add_history(history)
@@ -92,7 +92,7 @@ def _span(issues: list[Issue]) -> tuple[datetime, datetime]:
 def _record(
     recorder: Recorder,
     dump: Dump,
-    wanted: Filter,
+    event_filter: Filter,
     spans: dict[str, tuple[datetime, datetime]],
     names: set[Name],
 ) -> None:
@@ -113,7 +113,7 @@ def _record(
         bad=len(dump.broken),
         reason=some(dump.damage) or None,
     )
-    recorder.record(receipt, wanted, bad=bad, names=names)
+    recorder.record(receipt, event_filter, bad=bad, names=names)
     recorder.report.failures += dump.damage
     if not (bad or dump.damage):  # or else any of the repositories may lack an item
         for repo, span in spans.items():

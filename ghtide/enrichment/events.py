@@ -49,10 +49,10 @@ ORDER BY latest DESC, untold.repo, untold.number
 def fill_events(session: Session) -> None:
     """Hooks are called, since `ghtide run` will pass over these events as already stored."""
     settings, recorder = session.settings, session.recorder
-    wanted = replace(session.wanted, enriching=bool(session.wanted.keywords))
-    enricher = session.enricher if wanted.enriching or settings.enrich_first else None
+    event_filter = replace(session.event_filter, enriching=bool(session.event_filter.keywords))
+    enricher = session.enricher if event_filter.enriching or settings.enrich_first else None
     screening = Screening(recorder.writer, hooks_for(settings, None), enricher, False, True)
-    polling = Polling(session.enricher, recorder.writer, wanted, settings, releases=False)
+    polling = Polling(session.enricher, recorder.writer, event_filter, settings, releases=False)
     feeds = f"{counted(len(polling.repos), 'feed')} to poll, free where nothing has changed"
     if not session.announce("events", feeds, 2 * len(polling.repos)):
         return
@@ -87,7 +87,7 @@ def fill_pull_requests(session: Session) -> None:
 
 
 def _untold_pull_requests(session: Session, snapshot: Snapshot) -> list[timelines.Wanted]:
-    condition, parameters = where(session.wanted, "events")
+    condition, parameters = where(session.event_filter, "events")
     condition = f"starts_with(type, 'PullRequest') AND {condition}"
     with connect(snapshot) as db:
         register_fields(db, "pull_events", ["number", "title"], condition, parameters)

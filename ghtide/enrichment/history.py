@@ -35,7 +35,7 @@ WHERE repo_id IN (SELECT unnest($ids))
 
 
 def fill_histories(session: Session) -> None:
-    recorder, start = session.recorder, session.wanted.start or GITHUB_OPENED
+    recorder, start = session.recorder, session.event_filter.start or GITHUB_OPENED
     earlier = {}
     for receipt in recorder.receipts(JOB):
         if receipt.position:
@@ -110,13 +110,15 @@ def _record_whole(
 
 def _survey(session: Session) -> Iterator[tuple[str, Surveyed]]:
     """One request tells of fifty repositories what has changed. Each comes with its listed name."""
-    github, wanted = session.github, session.wanted
+    github, event_filter = session.github, session.event_filter
 
     def surveyed(node: Node) -> Surveyed:
         newest = {kind: listings.listing_of(node[kind], github.time) for kind in KINDS}
         return Surveyed(node["databaseId"], node["nameWithOwner"].lower(), newest)
 
-    named = sorted(entry for entry in wanted.repos if "/" in entry and wanted.admits_repo(entry))
+    named = sorted(
+        entry for entry in event_filter.repos if "/" in entry and event_filter.admits_repo(entry)
+    )
     for entry, node in repos.look_up(github, named, _FIELDS):
         if isinstance(node, Failed):
             session.fail(JOB, entry, node.reason)
@@ -128,7 +130,7 @@ def _survey(session: Session) -> Iterator[tuple[str, Surveyed]]:
             if (one := surveyed(node)).repo != entry:
                 log.warning("%s was renamed to %s, which is followed", entry, one.repo)
             yield entry, one
-    for owner in sorted(entry for entry in wanted.repos if "/" not in entry):
+    for owner in sorted(entry for entry in event_filter.repos if "/" not in entry):
         with session.attempt(JOB, owner):
             owned = [surveyed(node) for node in repos.owned_by(github, owner, _FIELDS)]
-            yield from ((one.repo, one) for one in owned if wanted.admits_repo(one.repo))
+            yield from ((one.repo, one) for one in owned if event_filter.admits_repo(one.repo))

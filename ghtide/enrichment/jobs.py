@@ -32,11 +32,13 @@ _OF_HISTORY = ("IssuesEvent", "IssueCommentEvent", "PullRequestEvent", "PullRequ
 def enrich(settings: Settings, *, dry_run: bool = False) -> Enrichment:
     """All that the watch-list needs: events, commits, histories and its people's profiles."""
     _require_watchlist(settings, "'ghtide enrich'")
-    wanted = settings.filter()
+    event_filter = settings.filter()
     jobs: list[_Job] = [fill_events]
-    jobs += [fill_commits] if wanted.admits_type("PushEvent") else []
+    jobs += [fill_commits] if event_filter.admits_type("PushEvent") else []
     jobs += (
-        [fill_histories, fill_pull_requests] if any(map(wanted.admits_type, _OF_HISTORY)) else []
+        [fill_histories, fill_pull_requests]
+        if any(map(event_filter.admits_type, _OF_HISTORY))
+        else []
     )
     return _run(settings, [*jobs, profiles.fill_those_in_the_lake], dry_run)
 

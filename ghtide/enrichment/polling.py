@@ -17,7 +17,7 @@ from ghtide.events.renames import follow, renames
 from ghtide.events.times import now
 from ghtide.pipeline.job import make_load
 from ghtide.pipeline.routes import FEED
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.github.enricher import Enricher
 from ghtide.sources.github.failures import GoneError, PrivateError, StopError
 from ghtide.sources.github.feeds import Bookmark, Feeds, Poll, join_bookmarks
@@ -57,13 +57,18 @@ class Polling:
     """
 
     def __init__(
-        self, asking: Enricher, writer: Writer, wanted: Filter, settings: Settings, releases: bool
+        self,
+        asking: Enricher,
+        writer: Writer,
+        event_filter: Filter,
+        settings: Settings,
+        releases: bool,
     ) -> None:
         snapshot = writer.lake.snapshot
         self._github, self._writer, self._began = asking.github, writer, now()
-        self._feeds = Feeds(asking.github, asking.cards, settings.keep_emails, releases)
+        self._feeds = Feeds(asking.github, asking.repo_infos, settings.keep_emails, releases)
         self._names = set(metadata.read_names(snapshot))
-        self._wanted = follow(wanted, self._names)
+        self._event_filter = follow(event_filter, self._names)
         self._forgotten = metadata.read_forgotten(snapshot)
         self._retained_from = metadata.retained_from(snapshot)
         ledger = metadata.read_ledger(snapshot)
@@ -74,7 +79,7 @@ class Polling:
         self._first_polls: dict[str, Poll] = {}
         self._later_polls: dict[str, Poll] = {}
         self._troubles: list[Load] = []
-        self.repos = api.repos_to_poll(self._github, wanted, self._note_trouble)
+        self.repos = api.repos_to_poll(self._github, event_filter, self._note_trouble)
 
     def run(self, take: Take) -> None:
         self._keep_the_interval()
@@ -87,7 +92,11 @@ class Polling:
                 if isinstance(error, StopError):
                     break
             # Keywords need requests too, so more polls could leave no budget to judge these.
-            if held >= _MOST_HELD or monotonic() > since + _LONGEST_HELD or self._wanted.enriching:
+            if (
+                held >= _MOST_HELD
+                or monotonic() > since + _LONGEST_HELD
+                or self._event_filter.enriching
+            ):
                 self._hand_over(take)
                 held, since = 0, monotonic()
         self._hand_over(take)
@@ -113,14 +122,14 @@ class Polling:
 
     def _poll(self, repo: str) -> int:
         """Holds what is new, and says how many events that is."""
-        only = self._forgotten.mask(replace(self._wanted, repos=frozenset([repo])))
+        only = self._forgotten.mask(replace(self._event_filter, repos=frozenset([repo])))
         last = join_bookmarks(map(_bookmark_of, self._done(repo, only)))
         if last:
             polled_at = next((one.read_at for one in self._done("", only)), None)
-            poll = self._feeds.poll(repo, self._wanted, last, polled_at)
+            poll = self._feeds.poll(repo, self._event_filter, last, polled_at)
         else:
             narrower = join_bookmarks(map(_bookmark_of, self._done(repo)))
-            poll = self._feeds.poll(repo, self._wanted, narrower, afresh=True)
+            poll = self._feeds.poll(repo, self._event_filter, narrower, afresh=True)
         if poll is None:
             return 0
         if poll.gap:
@@ -146,18 +155,18 @@ class Polling:
 
     def _load(self, polls: list[Poll], live_from: datetime | None) -> Load:
         batch = self._writer.next_batch()
-        stager, counts = Stager(self._writer.folder, batch), Sieve(self._wanted)
+        stager, counts = Stager(self._writer.folder, batch), EventDecoder(self._event_filter)
         for poll in polls:
             stager.add(poll.events)
-            counts.seen += poll.sieve.seen
-            counts.bad += poll.sieve.bad
-            counts.private += poll.sieve.private
-            counts.set_aside += poll.sieve.set_aside
-            counts.names |= poll.sieve.names
-        for entry, name in renames(self._wanted, self._names, counts.names - self._names):
+            counts.seen += poll.decoder.seen
+            counts.bad += poll.decoder.bad
+            counts.private += poll.decoder.private
+            counts.set_aside += poll.decoder.set_aside
+            counts.names |= poll.decoder.names
+        for entry, name in renames(self._event_filter, self._names, counts.names - self._names):
             log.warning("%s was renamed: it also appears as %s, which is followed", entry, name)
         receipt = self._receipt("new events", "done", live=True)
-        load = make_load(receipt, self._wanted, batch, stager.finish(), counts)
+        load = make_load(receipt, self._event_filter, batch, stager.finish(), counts)
         return replace(load, live_from=live_from)
 
     def _note_trouble(self, subject: str, error: GhtideError) -> None:
@@ -170,7 +179,7 @@ class Polling:
             self._troubles.append(self._empty(subject, "missing", reason=f"gone: {error}"))
 
     def _empty(self, subject: str, state: State, **fields: object) -> Load:
-        return Load(self._receipt(subject, state, **fields), self._wanted, 0)
+        return Load(self._receipt(subject, state, **fields), self._event_filter, 0)
 
     def _receipt(self, subject: str, state: State, **fields: object) -> Receipt:
         blank = Receipt(source=self._github.url, unit=FEED, state=state, read_at=self._began)

@@ -110,10 +110,12 @@ def fill_named(session: Session, logins: frozenset[str]) -> None:
 
 
 def fill_those_in_the_lake(session: Session) -> None:
-    wanted = session.wanted
-    owners = _without_ids(entry.partition("/")[0] for entry in wanted.repos if not wanted.actors)
+    event_filter = session.event_filter
+    owners = _without_ids(
+        entry.partition("/")[0] for entry in event_filter.repos if not event_filter.actors
+    )
     is_bot = session.settings.bot_rule().condition("actor")
-    _Job(session, "the lake", Position()).run(owners | _in_the_lake(session, wanted, is_bot))
+    _Job(session, "the lake", Position()).run(owners | _in_the_lake(session, event_filter, is_bot))
 
 
 def fill_place(session: Session, place: str) -> None:
@@ -144,17 +146,17 @@ def _by_login(rows: Iterable[tuple[str, int | None]]) -> _People:
     return found
 
 
-def _in_the_lake(session: Session, wanted: Filter, is_left_out: str) -> _People:
+def _in_the_lake(session: Session, event_filter: Filter, is_left_out: str) -> _People:
     """Finds the actors and owners that a filter selects. `is_left_out` is SQL over `actor`."""
-    public = replace(wanted, keywords=frozenset(), private_repos=False)
+    public = replace(event_filter, keywords=frozenset(), private_repos=False)
     events, parameters = where(public, "events")
-    names = name_conditions(wanted, repo="repo", repo_id="repo_id", actor="actor")
+    names = name_conditions(event_filter, repo="repo", repo_id="repo_id", actor="actor")
     period = Filter(
-        start=wanted.start, end=wanted.end, private_repos=True
+        start=event_filter.start, end=event_filter.end, private_repos=True
     )  # facts have no `public`
     facts = " AND ".join([*names, where(period, "events").text])
     query = _IN_THE_LAKE.format(events=events, facts=facts, is_left_out=is_left_out)
-    return _by_login(session.rows(query, owners=not wanted.actors, **parameters))
+    return _by_login(session.rows(query, owners=not event_filter.actors, **parameters))
 
 
 class _Job:

@@ -106,8 +106,8 @@ class Recorder:
         self.add("issue_events", history.events)
         self.add("comments", history.comments)
 
-    def record(self, receipt: Receipt, wanted: Filter = _EVERYTHING, **contents: Any) -> None:
-        self.queue(Load(receipt, wanted, 0, **contents))
+    def record(self, receipt: Receipt, event_filter: Filter = _EVERYTHING, **contents: Any) -> None:
+        self.queue(Load(receipt, event_filter, 0, **contents))
 
     def queue(self, load: Load) -> None:
         """Call it when all the facts that the load's receipt accounts for have been added."""

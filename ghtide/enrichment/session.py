@@ -29,7 +29,7 @@ class Session:
         self.settings, self.enricher, self.github = settings, enricher, enricher.github
         self.recorder = Recorder(writer, self.github.url)
         self.report, self.dry_run = self.recorder.report, dry_run
-        self.wanted = watched(settings, writer.lake.snapshot)
+        self.event_filter = watched(settings, writer.lake.snapshot)
         self.github.limits.before_pause = self.recorder.commit
 
     def announce(self, job: str, work: str, requests: int) -> bool:

@@ -27,13 +27,13 @@ _LEADING_ACTION = re.compile(rb'\{"action":"(\w+)"').match
 _NOBODY = Account()
 
 
-def decode(record: Record, wanted: Filter | None, keep_emails: bool = False) -> Event | None:
+def decode(record: Record, event_filter: Filter | None, keep_emails: bool = False) -> Event | None:
     """The record's event, or `None` if it is not wanted. Raises one of `UNDECODABLE`."""
     type = record.type if record.type in ALIASES else spelled_as_usual(record.type)
     created_at, second = instant(record.created_at)
     actor, repo, org, other = origin(record)
     login = actor.login or actor_in_payload(checked_payload(record.payload))
-    if wanted is not None and not wanted.admits(type, repo.name, login, repo.id):
+    if event_filter is not None and not event_filter.admits(type, repo.name, login, repo.id):
         return None
 
     payload = checked_payload(record.payload)
@@ -55,7 +55,7 @@ def decode(record: Record, wanted: Filter | None, keep_emails: bool = False) -> 
         key, id, type, action, created_at, repo.id, repo.name, actor.id, login, org.id, org.login,
         record.public, payload, _encode_other(other, keep_emails) if other else None,
     )  # fmt: skip
-    if wanted is not None and not wanted.admits_content(event):
+    if event_filter is not None and not event_filter.admits_content(event):
         return None
     return event if keep_emails else masked(event)
 

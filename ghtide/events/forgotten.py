@@ -53,12 +53,13 @@ class Forgotten(frozenset[str]):
             return text
         return _WORD.sub(lambda word: digest(word[0]) if self.names(word[0]) else word[0], text)
 
-    def mask(self, wanted: Filter) -> Filter:
+    def mask(self, event_filter: Filter) -> Filter:
         """The filter as it may be recorded. Masked filters compare as the filters themselves do."""
         kinds = ("repos", "actors", "keywords", "exclude_repos", "exclude_actors")
-        masked = {kind: frozenset(map(self.redact, getattr(wanted, kind))) for kind in kinds}
+        masked = {kind: frozenset(map(self.redact, getattr(event_filter, kind))) for kind in kinds}
         also, never = (
-            frozenset(map(self.redact, x)) for x in (wanted.bots.also, wanted.bots.never)
+            frozenset(map(self.redact, x))
+            for x in (event_filter.bots.also, event_filter.bots.never)
         )
-        bots = msgspec.structs.replace(wanted.bots, also=also, never=never)
-        return msgspec.structs.replace(wanted, bots=bots, **masked)
+        bots = msgspec.structs.replace(event_filter.bots, also=also, never=never)
+        return msgspec.structs.replace(event_filter, bots=bots, **masked)

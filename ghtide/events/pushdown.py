@@ -14,29 +14,29 @@ _Test = Callable[[str, _Values], str]
 _MANY = 200
 
 
-def type_conditions(wanted: Filter) -> list[str]:
-    conditions = ["type = 'PushEvent'"] if wanted.keywords else []
-    if wanted.types:
-        conditions.append(one_of("type", wanted.types))
-    if wanted.exclude_types:
-        conditions.append("NOT " + one_of("type", wanted.exclude_types))
+def type_conditions(event_filter: Filter) -> list[str]:
+    conditions = ["type = 'PushEvent'"] if event_filter.keywords else []
+    if event_filter.types:
+        conditions.append(one_of("type", event_filter.types))
+    if event_filter.exclude_types:
+        conditions.append("NOT " + one_of("type", event_filter.exclude_types))
     return conditions
 
 
-def name_conditions(wanted: Filter, *, repo: str, repo_id: str, actor: str) -> list[str]:
+def name_conditions(event_filter: Filter, *, repo: str, repo_id: str, actor: str) -> list[str]:
     """`repo`, `repo_id` and `actor` are the names of the columns."""
-    conditions = ["NOT " + wanted.bots.condition(actor)] if wanted.exclude_bots else []
+    conditions = ["NOT " + event_filter.bots.condition(actor)] if event_filter.exclude_bots else []
     repo, actor = (f"LOWER(COALESCE({column}, ''))" for column in (repo, actor))
-    chosen, excluded = wanted.choices()
-    test = one_of_many if wanted.meanings else one_of  # only a lake gives meanings
-    if wanted.repos:
+    chosen, excluded = event_filter.choices()
+    test = one_of_many if event_filter.meanings else one_of  # only a lake gives meanings
+    if event_filter.repos:
         conditions.append(_has(chosen, repo, repo_id, test))
-    if wanted.exclude_repos:
+    if event_filter.exclude_repos:
         conditions.append("NOT " + _has(excluded, repo, repo_id, test))
-    if wanted.actors:
-        conditions.append(one_of(actor, wanted.actors))
-    if wanted.exclude_actors:
-        conditions.append("NOT " + one_of(actor, wanted.exclude_actors))
+    if event_filter.actors:
+        conditions.append(one_of(actor, event_filter.actors))
+    if event_filter.exclude_actors:
+        conditions.append("NOT " + one_of(actor, event_filter.exclude_actors))
     return conditions
 
 

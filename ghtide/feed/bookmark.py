@@ -43,33 +43,37 @@ class Bookmark(msgspec.Struct, frozen=True):
     """How many logins and accounts the lake kept out."""
 
     @classmethod
-    def at_end_of(cls, snapshot: Snapshot, wanted: Filter) -> "Bookmark":
+    def at_end_of(cls, snapshot: Snapshot, event_filter: Filter) -> "Bookmark":
         receipt, forgotten = next(_receipts(snapshot), ""), len(metadata.read_forgotten(snapshot))
-        return cls(receipt, _identity(wanted), snapshot.last_batch, forgotten)
+        return cls(receipt, _identity(event_filter), snapshot.last_batch, forgotten)
 
-    def within(self, snapshot: Snapshot, wanted: Filter) -> "Bookmark":
+    def within(self, snapshot: Snapshot, event_filter: Filter) -> "Bookmark":
         """As much of the bookmark as holds for this lake and this filter."""
         if self.receipt not in _receipts(snapshot):
             return Bookmark()
         # Messages that were fetched later can make an old push match a keyword.
         fetched = (file.last_batch > self.batch for file in snapshot.files("fetched"))
-        if self.filter != _identity(wanted) or (wanted.keywords and any(fetched)):
+        if self.filter != _identity(event_filter) or (event_filter.keywords and any(fetched)):
             return Bookmark(self.receipt, forgotten=self.forgotten)
         return self
 
 
-def events_after(batch: int, snapshot: Snapshot, wanted: Filter) -> Iterator[Event]:
+def events_after(batch: int, snapshot: Snapshot, event_filter: Filter) -> Iterator[Event]:
     """In order of time. Only files that have such events are opened."""
     newer = Snapshot(snapshot.root, [f for f in snapshot.all_files if f.last_batch > batch])
     if not newer.files("events"):
         return
     unpublished = Sql(f"batch > {batch:d}", {})
     with connect(newer) as db:
-        condition, parameters = where(wanted, "events") & unpublished
+        condition, parameters = where(event_filter, "events") & unpublished
         steps = db.execute(_STEPS.format(condition, _SORTED_AT_ONCE), parameters).fetchall()
-        times = [wanted.start, *(from_micros(micros) for (micros,) in steps), wanted.end]
+        times = [
+            event_filter.start,
+            *(from_micros(micros) for (micros,) in steps),
+            event_filter.end,
+        ]
         for start, end in pairwise(times):
-            step = replace(wanted, start=start, end=end)
+            step = replace(event_filter, start=start, end=end)
             condition, parameters = where(step, "events") & unpublished
             in_order = db.sql(_EVENTS.format(condition), params=parameters)
             for rows in in_order.to_arrow_reader(_ROWS_AT_ONCE):
@@ -91,11 +95,11 @@ def _receipts(snapshot: Snapshot) -> Iterator[str]:
     return (digest(msgspec.json.encode(receipt)) for receipt in newest_first)
 
 
-def _identity(wanted: Filter) -> str:
+def _identity(event_filter: Filter) -> str:
     """What the lake has learnt since of a rename can make a filter select older events."""
-    chosen, excluded = wanted.choices()
-    parts = [filter_id(wanted), sorted(chosen.ids)]
-    other_names = chosen.names - wanted.repos
+    chosen, excluded = event_filter.choices()
+    parts = [filter_id(event_filter), sorted(chosen.ids)]
+    other_names = chosen.names - event_filter.repos
     if other_names or excluded.ids:  # without these, it stays what the first release recorded
         parts += [sorted(other_names), sorted(excluded.ids), sorted(excluded.names)]
     return digest(*parts)

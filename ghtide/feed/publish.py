@@ -84,13 +84,13 @@ def publish(
     checked, lake = (layout or Layout()).checked(), Lake.open(settings.store)
 
     def read(snapshot: Snapshot) -> Publication:
-        wanted = selected(settings, snapshot, public=True)
+        event_filter = selected(settings, snapshot, public=True)
         with open_folder(folder) as opened:
-            publisher = _Publisher(opened, checked, snapshot, wanted)
+            publisher = _Publisher(opened, checked, snapshot, event_filter)
             removed, private = publisher.remove_forgotten(), publisher.remove_private()
             added = publisher.add_events(recheck)
             members = publisher.commit(title)
-        for warning in warnings(snapshot, wanted, "events"):
+        for warning in warnings(snapshot, event_filter, "events"):
             log.warning("%s", warning)
         return Publication(added, removed, members, private)
 
@@ -100,14 +100,16 @@ def publish(
 
 
 class _Publisher:
-    def __init__(self, folder: Folder, layout: Layout, snapshot: Snapshot, wanted: Filter) -> None:
-        self._folder, self._snapshot, self._wanted = folder, snapshot, wanted
+    def __init__(
+        self, folder: Folder, layout: Layout, snapshot: Snapshot, event_filter: Filter
+    ) -> None:
+        self._folder, self._snapshot, self._event_filter = folder, snapshot, event_filter
         kept = kept_feed(folder, LAKE)
         self._before = folder.require("published", _Published) if kept else _Published(uuid4().urn)
         feed = next_feed(kept, LAKE, layout, str(POSITION))
         self._base_url = feed.layout.base_url
         self._writer = Writer(folder, feed, site.COLLECTION, rising=POSITION)
-        self._bookmark = self._before.bookmark.within(snapshot, wanted)
+        self._bookmark = self._before.bookmark.within(snapshot, event_filter)
         if not self._bookmark.receipt:
             self._before = replace(self._before, inherited_until=self._before.position)
         self._position, self._newest = self._before.position, deque(self._before.newest, _ENTRIES)
@@ -140,7 +142,7 @@ class _Publisher:
         lacked = max(self._before.inherited_until, metadata.retained_from(self._snapshot) or _NEVER)
         maybe_known = min(self._position, lacked) if batch else self._position
         known, earliest = KnownMembers(self._folder), self._position + _TICK
-        for event in events_after(batch, self._snapshot, self._wanted):
+        for event in events_after(batch, self._snapshot, self._event_filter):
             if event.created_at <= maybe_known and not known.lacking([iri_of(event.key)]):
                 continue
             if release := release_key(event):
@@ -155,7 +157,7 @@ class _Publisher:
 
     def commit(self, title: str | None) -> int:
         chosen = printable(title) if title else self._before.title
-        repos = sorted(self._forgotten.mask(self._wanted).repos)
+        repos = sorted(self._forgotten.mask(self._event_filter).repos)
         shown = chosen or (f"GitHub events in {some(repos)}" if repos else "GitHub events")
         self._writer.save(site.description(shown))
         site.write_site(
@@ -171,7 +173,7 @@ class _Publisher:
             after = replace(
                 self._before,
                 title=chosen,
-                bookmark=Bookmark.at_end_of(self._snapshot, self._wanted),
+                bookmark=Bookmark.at_end_of(self._snapshot, self._event_filter),
                 position=self._position,
                 newest=list(self._newest),
                 releases=list(self._releases),

@@ -30,16 +30,18 @@ class Subject(NamedTuple):
     """When its number 1 was opened."""
 
 
-def subjects_of(db: Database, items: str, snapshot: Snapshot, wanted: Filter) -> list[Subject]:
-    """The repositories in the table `items`, and those that `wanted` names but that have none."""
-    hidden = hidden_repos(snapshot, wanted.private_repos).names
+def subjects_of(
+    db: Database, items: str, snapshot: Snapshot, event_filter: Filter
+) -> list[Subject]:
+    """The repositories in the table `items`, and those that the filter names but that have none."""
+    hidden = hidden_repos(snapshot, event_filter.private_repos).names
     bearers, noted = defaultdict(set), defaultdict(set)
     for name in read_names(snapshot):
         if name.repo_id:
             bearers[name.repo].add(name.repo_id)
             noted[name.repo_id].add(name.repo)
     meant: dict[int, set[str]] = defaultdict(set)
-    for meaning in wanted.meanings:
+    for meaning in event_filter.meanings:
         for repository in meaning.repositories:
             meant[repository.id] |= repository.names & meaning.names
 
@@ -50,7 +52,7 @@ def subjects_of(db: Database, items: str, snapshot: Snapshot, wanted: Filter) ->
         own = {name for name in names - hidden if id is None or bearers[name] <= {id}}
         subjects.append(Subject(own.union(of_facts or ()), born))
         seen |= names
-    absent = {entry for entry in wanted.repos if "/" in entry} - seen
+    absent = {entry for entry in event_filter.repos if "/" in entry} - seen
     return subjects + [Subject({entry} - hidden, None) for entry in absent]
 
 

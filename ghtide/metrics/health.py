@@ -63,10 +63,10 @@ def health_of(
     snapshot: Snapshot, settings: Settings, ignore: Iterable[str] = (), public: bool = False
 ) -> Iterator["Health"]:
     """The health of the selected repositories. For the `public`, private ones do not exist."""
-    wanted = selected(settings, snapshot, public=public)
+    event_filter = selected(settings, snapshot, public=public)
     authors = [ignore] if isinstance(ignore, str) else list(ignore)
-    with lives(snapshot, wanted, _ignored(wanted, *authors)) as db:
-        yield Health(db, snapshot, wanted)
+    with lives(snapshot, event_filter, _ignored(event_filter, *authors)) as db:
+        yield Health(db, snapshot, event_filter)
 
 
 def health_of_each(
@@ -76,31 +76,36 @@ def health_of_each(
 
     The `public` gets no entry without public items, since its name may be private.
     """
-    wanted = selected(settings, snapshot, public=public)
+    event_filter = selected(settings, snapshot, public=public)
     found = {}
-    with lives_of_parts(snapshot, wanted, _ignored(wanted)) as narrowed:
-        for entry in sorted(wanted.repos):
-            named = {entry, *wanted.exclude_repos}
-            meanings = frozenset(one for one in wanted.meanings if one.entry in named)
-            part = replace(wanted, repos=frozenset([entry]), meanings=meanings)
+    with lives_of_parts(snapshot, event_filter, _ignored(event_filter)) as narrowed:
+        for entry in sorted(event_filter.repos):
+            named = {entry, *event_filter.exclude_repos}
+            meanings = frozenset(one for one in event_filter.meanings if one.entry in named)
+            part = replace(event_filter, repos=frozenset([entry]), meanings=meanings)
             its_health = Health(narrowed(part), snapshot, part)
             if not (public and its_health.is_empty):
                 found[entry] = its_health.rows(None)
     return found
 
 
-def _ignored(wanted: Filter, *authors: str) -> frozenset[str]:
-    return Scope(ignore_authors=[*authors, *wanted.exclude_actors]).ignored()
+def _ignored(event_filter: Filter, *authors: str) -> frozenset[str]:
+    return Scope(ignore_authors=[*authors, *event_filter.exclude_actors]).ignored()
 
 
-def _range(wanted: Filter, first: int, until: int) -> Span:
+def _range(event_filter: Filter, first: int, until: int) -> Span:
     """An open end is that of what the lake knows. The range is never empty."""
-    if wanted.start and wanted.start.year == MAXYEAR:  # its periods would end beyond the calendar
+    if (
+        event_filter.start and event_filter.start.year == MAXYEAR
+    ):  # its periods would end beyond the calendar
         raise UsageError(f"the range starts in {MAXYEAR}; give a --from that has come")
     present = max(until, int(now().timestamp()))
-    end = min(int(wanted.end.timestamp()), present) if wanted.end else until
-    start = max(BEGINNING, int(wanted.start.timestamp()) if wanted.start else min(first, end - 1))
-    if start >= end and not wanted.end:
+    end = min(int(event_filter.end.timestamp()), present) if event_filter.end else until
+    start = max(
+        BEGINNING,
+        int(event_filter.start.timestamp()) if event_filter.start else min(first, end - 1),
+    )
+    if start >= end and not event_filter.end:
         end = present
     return start, max(end, start + 1)
 
@@ -108,18 +113,18 @@ def _range(wanted: Filter, first: int, until: int) -> Span:
 class Health:
     """The range runs from `start` to `end`, and the lake's knowledge stops at `until`."""
 
-    def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
-        self._db, self._wanted = db, wanted
+    def __init__(self, db: Database, snapshot: Snapshot, event_filter: Filter) -> None:
+        self._db, self._event_filter = db, event_filter
         [(first, last, self._undated_from)] = db.sql(_EXTENT).fetchall()
-        self.knowledge = Knowledge(db, "lives", snapshot, wanted, last)
+        self.knowledge = Knowledge(db, "lives", snapshot, event_filter, last)
         self.is_empty = first is None
         since, until = self.knowledge.watched() or (0, 0)
         self.until = max(last or 0, until) or int(now().timestamp())
-        self.start, self.end = _range(wanted, first or since, self.until)
+        self.start, self.end = _range(event_filter, first or since, self.until)
 
     def skip_until(self, time: int) -> None:
         """Starts the range no earlier than this, unless a start was asked for."""
-        if not self._wanted.start:
+        if not self._event_filter.start:
             self.start = min(max(self.start, time), self.end - 1)
 
     def rows(self, by: By | None, brief: bool = False) -> list[Row]:
@@ -148,8 +153,8 @@ class Health:
         labels = sorted(label for _, label in found if label is not None)
         merges_unknown = found.get(("merges_unknown", None), Figure()).value
         # A period that --from or --to cuts is judged by the part that was asked for.
-        start = max(period.start, self.start) if self._wanted.start else period.start
-        end = min(period.end, self.end) if self._wanted.end else period.end
+        start = max(period.start, self.start) if self._event_filter.start else period.start
+        end = min(period.end, self.end) if self._event_filter.end else period.end
         needs = {metric.need for metric in metrics}
         shares = {need: self.knowledge.known(need).share(start, end) for need in needs}
         for metric in metrics:
@@ -188,9 +193,9 @@ class Health:
 
     def warnings(self) -> list[str]:
         if self.is_empty:
-            return [self.knowledge.nothing(), *reused_names(self._wanted)]
+            return [self.knowledge.nothing(), *reused_names(self._event_filter)]
         found = self.knowledge.explain(TALK, self.start, self.end, past=True)
-        found += reused_names(self._wanted)
+        found += reused_names(self._event_filter)
         [counts] = self._db.execute(_UNKNOWNS, [self.start, self.end]).fetchall()
         lacks = (
             ("item", "of unknown creation time, which no opening, backlog or waiting time counts"),

@@ -45,26 +45,26 @@ END
 
 
 @contextmanager
-def history(snapshot: Snapshot, wanted: Filter) -> Iterator[Database]:
+def history(snapshot: Snapshot, event_filter: Filter) -> Iterator[Database]:
     """A database with `items`, `item_events`, `item_comments` and the macro `is_bot(login)`."""
     with empty_database() as db, plain_errors():
-        _Builder(db, snapshot, wanted).history()
+        _Builder(db, snapshot, event_filter).history()
         yield db
 
 
 @contextmanager
-def lives(snapshot: Snapshot, wanted: Filter, ignored: Collection[str]) -> Iterator[Database]:
+def lives(snapshot: Snapshot, event_filter: Filter, ignored: Collection[str]) -> Iterator[Database]:
     """A database with the tables of sql/lives.sql."""
     with empty_database() as db, plain_errors():
-        _Builder(db, snapshot, wanted).lives(sorted(ignored))
+        _Builder(db, snapshot, event_filter).lives(sorted(ignored))
         yield db
 
 
 @contextmanager
 def lives_of_parts(
-    snapshot: Snapshot, wanted: Filter, ignored: Collection[str]
+    snapshot: Snapshot, event_filter: Filter, ignored: Collection[str]
 ) -> Iterator[Callable[[Filter], Database]]:
-    """Reads the lake once, and gives a function that narrows `lives` to a part of `wanted`."""
+    """Reads the lake once, and gives a function that narrows `lives` to a part of the filter."""
 
     def narrowed(part: Filter) -> Database:
         condition = " AND ".join(_repo_conditions(part, "spelling"))
@@ -76,15 +76,15 @@ def lives_of_parts(
 
     with empty_database() as db, plain_errors():
         db.execute("CREATE SCHEMA whole; USE whole")
-        _Builder(db, snapshot, wanted).lives(sorted(ignored))
+        _Builder(db, snapshot, event_filter).lives(sorted(ignored))
         db.execute("USE main")
         yield narrowed
 
 
 def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[str], int]:
     """Repositories by their items and those items' events, and how many there are in all."""
-    wanted = Filter(types=TALK_TYPES, private_repos=not public)
-    events, facts = where(wanted, "events").text, _fact_condition(snapshot, wanted)
+    event_filter = Filter(types=TALK_TYPES, private_repos=not public)
+    events, facts = where(event_filter, "events").text, _fact_condition(snapshot, event_filter)
     with connect(snapshot) as db:
         repos = db.sql(script("busiest").format(events=events, facts=facts)).to_arrow_table()
     return repos[0][:most].to_pylist(), repos.num_rows
@@ -103,26 +103,30 @@ def _code_version() -> str:
     return digest(fields, _MACROS, *map(script, _SCRIPTS))
 
 
-def _repo_conditions(wanted: Filter, repo: str = "repo") -> list[str]:
-    conditions = name_conditions(wanted.of_repos(), repo=repo, repo_id="repo_id", actor="actor")
+def _repo_conditions(event_filter: Filter, repo: str = "repo") -> list[str]:
+    conditions = name_conditions(
+        event_filter.of_repos(), repo=repo, repo_id="repo_id", actor="actor"
+    )
     return conditions or ["true"]
 
 
-def _fact_condition(snapshot: Snapshot, wanted: Filter) -> str:
-    hidden = hidden_repos(snapshot, wanted.private_repos)
-    return " AND ".join(_repo_conditions(wanted) + hidden.conditions())
+def _fact_condition(snapshot: Snapshot, event_filter: Filter) -> str:
+    hidden = hidden_repos(snapshot, event_filter.private_repos)
+    return " AND ".join(_repo_conditions(event_filter) + hidden.conditions())
 
 
 class _Builder:
     """It opens the lake's own files only for what the cache lacks."""
 
-    def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
-        self._db, self._snapshot, self._rule = db, snapshot, wanted.bots
+    def __init__(self, db: Database, snapshot: Snapshot, event_filter: Filter) -> None:
+        self._db, self._snapshot, self._rule = db, snapshot, event_filter.bots
         events = replace(
-            wanted.of_repos(), types=TALK_TYPES | RELEASE_TYPES, private_repos=wanted.private_repos
+            event_filter.of_repos(),
+            types=TALK_TYPES | RELEASE_TYPES,
+            private_repos=event_filter.private_repos,
         )
         self._event_condition = where(events, "events").text
-        self._fact_condition = _fact_condition(snapshot, wanted)
+        self._fact_condition = _fact_condition(snapshot, event_filter)
         self._cache = Cache(db, snapshot, "metrics", digest(_code_version(), self._event_condition))
         self._lake_is_open = False
         db.execute("SET preserve_insertion_order = false")

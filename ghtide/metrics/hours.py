@@ -24,15 +24,18 @@ class Hours(NamedTuple):
 _by_filters: WeakKeyDictionary[Snapshot, dict[Hashable, Hours]] = WeakKeyDictionary()
 
 
-def hours_read(snapshot: Snapshot, wanted: Filter) -> Hours:
+def hours_read(snapshot: Snapshot, event_filter: Filter) -> Hours:
     """One pass over the ledger serves every question that the same recorded filters include."""
-    ledger, done = ledger_for(snapshot, wanted.of_repos()), _by_filters.setdefault(snapshot, {})
-    filters = frozenset(ledger.including(read_forgotten(snapshot).mask(wanted)))
+    ledger, done = (
+        ledger_for(snapshot, event_filter.of_repos()),
+        _by_filters.setdefault(snapshot, {}),
+    )
+    filters = frozenset(ledger.including(read_forgotten(snapshot).mask(event_filter)))
     # Of a repository that kept its one name, the ledger is as it was written.
-    moved = frozenset(one for one in wanted.meanings if _has_moved(one))
-    key = filters, wanted.types, moved
+    moved = frozenset(one for one in event_filter.meanings if _has_moved(one))
+    key = filters, event_filter.types, moved
     if key not in done:
-        found = gaps(snapshot, wanted)
+        found = gaps(snapshot, event_filter)
         read = _seconds(receipt.hour for receipt in ledger.receipts if receipt.hour)
         read -= _seconds([*found.missing, *found.failed, *found.narrower, *found.dropped])
         done[key] = Hours(_joined(read), _joined(read - _seconds(found.thin)), found)

@@ -22,17 +22,17 @@ _MOST_FLAGS = 10
 
 class Knowledge:
     def __init__(
-        self, db: Database, items: str, snapshot: Snapshot, wanted: Filter, last: int | None
+        self, db: Database, items: str, snapshot: Snapshot, event_filter: Filter, last: int | None
     ) -> None:
         """`items` is a table with `repo`, `number` and `created`; its facts end before `last`."""
-        self._snapshot, self._wanted = snapshot, wanted.of_repos()
+        self._snapshot, self._event_filter = snapshot, event_filter.of_repos()
         self._archive: dict[frozenset[str], Hours] = {}
         self._known: dict[Need, Known] = {}
-        self._subject = some(sorted(wanted.repos)) or "all repositories"
-        listed = sorted(wanted.repos) if len(wanted.repos) <= _MOST_FLAGS else []
+        self._subject = some(sorted(event_filter.repos)) or "all repositories"
+        listed = sorted(event_filter.repos) if len(event_filter.repos) <= _MOST_FLAGS else []
         self._flags = "".join(f" --repo {entry}" for entry in listed)
 
-        subjects = subjects_of(db, items, snapshot, wanted)
+        subjects = subjects_of(db, items, snapshot, event_filter)
         self._fetched = fetched_span(snapshot, subjects, last)
         # Nothing happened before number 1, so that time is known if each repository's was seen.
         self._unborn: Span = (0, min((one.born or 0 for one in subjects), default=0))
@@ -108,7 +108,9 @@ class Knowledge:
 
     def _hours(self, types: frozenset[str]) -> Hours:
         if types not in self._archive:
-            self._archive[types] = hours_read(self._snapshot, replace(self._wanted, types=types))
+            self._archive[types] = hours_read(
+                self._snapshot, replace(self._event_filter, types=types)
+            )
         return self._archive[types]
 
 

@@ -147,7 +147,11 @@ def _feed(source: Source, scope: Scope, running: list[_Running]) -> None:
 
     if for_events:
         source.db.execute(_HOLD_REMARKS.format(body="body" if for_comments else "''"))
-    parts = [part for part, wanted in ((_EVENTS, for_events), (_COMMENTS, for_comments)) if wanted]
+    parts = [
+        part
+        for part, event_filter in ((_EVENTS, for_events), (_COMMENTS, for_comments))
+        if event_filter
+    ]
     query = " UNION ALL ".join(parts).format(scope=scope.condition("author", "actor"))
     rows = source.rows(_IN_ORDER.format(query)) if parts else ()
     for time, is_event, repo, number, name, detail, actor, inferred, text, undated, is_bot in rows:

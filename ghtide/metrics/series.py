@@ -44,11 +44,11 @@ class Series(NamedTuple):
 class Source:
     """The history that points are made from."""
 
-    def __init__(self, db: Database, snapshot: Snapshot, wanted: Filter) -> None:
-        self.db, self._wanted = db, wanted
+    def __init__(self, db: Database, snapshot: Snapshot, event_filter: Filter) -> None:
+        self.db, self._event_filter = db, event_filter
         [summary] = db.sql(_SUMMARY).fetchall()
         self._first, self._last, self._undated, self._unsure, self._closed_undated = summary
-        self._knowledge = Knowledge(db, "items", snapshot, wanted, self._last)
+        self._knowledge = Knowledge(db, "items", snapshot, event_filter, self._last)
         self._warned: set[str] = set()
 
     def rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[tuple[Any, ...]]:
@@ -57,7 +57,10 @@ class Source:
 
     def finished(self, points: pa.Table, need: Need, past: bool) -> pa.Table:
         """Those within the range, with their coverage. With `past`, each rests on all before it."""
-        for test, bound in ((pc.greater_equal, self._wanted.start), (pc.less, self._wanted.end)):
+        for test, bound in (
+            (pc.greater_equal, self._event_filter.start),
+            (pc.less, self._event_filter.end),
+        ):
             if bound:
                 points = points.filter(test(points["time"], pa.scalar(bound, TIME)))
         known = self._knowledge.known(need)
@@ -74,11 +77,11 @@ class Source:
         return points.append_column("fill", pc.if_else(whole, pa.scalar(None, pa.string()), fill))
 
     def _warnings(self, need: Need, past: bool) -> Iterator[str]:
-        yield from reused_names(self._wanted)
+        yield from reused_names(self._event_filter)
         if self._first is None:
             yield self._knowledge.nothing()
             return
-        start, end = self._wanted.start, self._wanted.end
+        start, end = self._event_filter.start, self._event_filter.end
         first = max(BEGINNING, int(start.timestamp())) if start else self._first
         last = int(end.timestamp()) if end else max(self._last, first + 1)
         yield from self._knowledge.explain(need, first, last, past)
@@ -94,9 +97,9 @@ def from_history(settings: Settings, make: Callable[[Source], T]) -> T:
     """`make` is called again if a purge overtakes it."""
 
     def read(snapshot: Snapshot) -> T:
-        wanted = selected(settings, snapshot)
-        with history(snapshot, wanted) as db:
-            return make(Source(db, snapshot, wanted))
+        event_filter = selected(settings, snapshot)
+        with history(snapshot, event_filter) as db:
+            return make(Source(db, snapshot, event_filter))
 
     return reading(Lake.open(settings.store), read)
 

@@ -40,8 +40,8 @@ class Status(NamedTuple):
 class Miner:
     def __init__(self, settings: Settings) -> None:
         settings.span()  # a mistake in the settings stops the server, not each run
-        self.wanted = settings.filter()
-        sites = choose_sites(settings, self.wanted)
+        self.event_filter = settings.filter()
+        sites = choose_sites(settings, self.event_filter)
         self._location = public_url(sites.location) if is_url(sites.location) else sites.location
         self.source = public_url(sites.mirror) if sites.prefers_mirror else self._location
         self.status = Status()
@@ -103,7 +103,7 @@ class Miner:
             self._halt()
 
     def _job(self) -> str:
-        return sha256(f"{self._location} {self.wanted.to_json()}".encode()).hexdigest()
+        return sha256(f"{self._location} {self.event_filter.to_json()}".encode()).hexdigest()
 
     def _halt(self) -> None:
         self._stopping.set()

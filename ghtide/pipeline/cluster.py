@@ -139,7 +139,7 @@ def _require(setting: _Setting) -> None:
     if version != __version__:
         raise _other_version("a worker", __version__)
     try:
-        sees_lake = folder.root.is_marked(folder.writer)
+        sees_lake = folder.root.has_lease(folder.writer)
     except UsageError as error:
         raise UsageError(f"on a worker, {error}") from None
     if not sees_lake:

@@ -89,21 +89,21 @@ class Hooks:
             raise ValueError(f"{name} returned {len(extra):,} bytes; at most {MAX_EXTRA:,} fit")
         return extra.decode() if result else None
 
-    def unreachable(self, wanted: Filter) -> Iterator[str]:
+    def unreachable(self, event_filter: Filter) -> Iterator[str]:
         """A sentence for each hook that no event would reach."""
-        types = {hook_name(type): type for type in (*KNOWN_TYPES, *wanted.types)}
+        types = {hook_name(type): type for type in (*KNOWN_TYPES, *event_filter.types)}
         for name in self._by_name:
             if name not in types:
                 if near := nearest(name, types):
                     yield f"{name} is the hook of no known type; did you mean {near}?"
-            elif not wanted.admits_type(types[name]):
+            elif not event_filter.admits_type(types[name]):
                 yield (
                     f"{name} will never be called, because the filter leaves out {types[name]}; "
                     "add that type"
                 )
 
-    def warn_if_unreachable(self, wanted: Filter) -> None:
-        for problem in self.unreachable(wanted):
+    def warn_if_unreachable(self, event_filter: Filter) -> None:
+        for problem in self.unreachable(event_filter):
             log.warning("%s", problem)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
 from ghtide.sources.archive import Reading
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.thin import counted_types
 from ghtide.sources.units import Unit
 from ghtide.stores.lake.files import Folder
@@ -21,7 +21,7 @@ from ghtide.stores.ledger import Receipt
 
 class Job(msgspec.Struct, frozen=True):
     unit: Unit
-    wanted: Filter
+    event_filter: Filter
     keep_emails: bool
     identified: bool
     """Every watched repository's id is known, so nothing is lost by not looking at the others."""
@@ -49,9 +49,9 @@ def do_job(job: Job) -> Result:
 
 def _read(job: Job, unit: Unit) -> tuple[Load, "array[int]"]:
     stager = Stager(job.folder, job.batch, job.spare_core)
-    reading = Reading(unit, job.wanted, job.keep_emails, prefilter=job.identified)
+    reading = Reading(unit, job.event_filter, job.keep_emails, prefilter=job.identified)
     reading.run(stager)
-    parts, sieve = without_repeats(job.folder, stager.finish()), reading.sieve
+    parts, decoder = without_repeats(job.folder, stager.finish()), reading.decoder
     receipt = Receipt(
         source=unit.source,
         unit=unit.name,
@@ -62,22 +62,24 @@ def _read(job: Job, unit: Unit) -> tuple[Load, "array[int]"]:
         reason=reading.reason,
         live=job.live,
     )
-    return make_load(receipt, job.wanted, job.batch, parts, sieve), sieve.unwatched_ids
+    return make_load(receipt, job.event_filter, job.batch, parts, decoder), decoder.unwatched_ids
 
 
 def make_load(
-    receipt: Receipt, wanted: Filter, batch: int, parts: list[Part], sieve: Sieve
+    receipt: Receipt, event_filter: Filter, batch: int, parts: list[Part], decoder: EventDecoder
 ) -> Load:
-    """Completes the receipt with what the sieve counted."""
+    """Completes the receipt with what the decoder counted."""
     kept = sum(part.events.rows for part in parts)
     receipt = replace(
         receipt,
-        span=sieve.span,
-        seen=sieve.seen,
-        types=counted_types(sieve.types) if receipt.hour and sieve.seen else None,
-        private=sieve.private,
+        span=decoder.span,
+        seen=decoder.seen,
+        types=counted_types(decoder.types) if receipt.hour and decoder.seen else None,
+        private=decoder.private,
         kept=kept,
-        bad=sieve.bad,
+        bad=decoder.bad,
     )
-    bad = [BadRecord(receipt.source, receipt.unit, one.reason, one.text) for one in sieve.set_aside]
-    return Load(receipt, wanted, batch, parts, bad, sieve.names)
+    bad = [
+        BadRecord(receipt.source, receipt.unit, one.reason, one.text) for one in decoder.set_aside
+    ]
+    return Load(receipt, event_filter, batch, parts, bad, decoder.names)

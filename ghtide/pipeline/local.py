@@ -80,10 +80,10 @@ def run(
     """Reads what the lake lacks. With `replay` it reads all again, and hooks see every event."""
     hooks = hooks_for(settings, processor)
     planned = plan(settings, replay)
-    hooks.warn_if_unreachable(planned.wanted)
+    hooks.warn_if_unreachable(planned.event_filter)
     # A plan that prefers the mirror has said already why it cannot poll.
     may_poll = planned.live and not planned.sites.prefers_mirror
-    report, polling = Report(), may_poll and api.can_poll(settings, planned.wanted)
+    report, polling = Report(), may_poll and api.can_poll(settings, planned.event_filter)
     with (
         termination_as_interrupt(),
         api.enricher_for(settings) if polling or settings.enrich_first else nullcontext() as asking,
@@ -96,7 +96,7 @@ def run(
             if workers.urgent and hooks:
                 from ghtide.pipeline.shipping import pack
 
-                screening.parcel = pack(processor)
+                screening.hook_bundle = pack(processor)
             if planned.source in CLOUD_SOURCES:
                 loads = import_module(CLOUD_SOURCES[planned.source]).loads
                 groups = ([load] for load in loads(planned, writer, settings, replay))
@@ -107,17 +107,17 @@ def run(
             if asking and polling:
                 from ghtide.enrichment.polling import Polling
 
-                polls = Polling(asking, writer, planned.wanted, settings, releases=True)
+                polls = Polling(asking, writer, planned.event_filter, settings, releases=True)
                 with intake.saving_on_error():
                     polls.run(lambda load: intake.take([load])[0])
             intake.finish()
-        lonely = writer.retrying(lambda: never_matched(writer.lake.snapshot, planned.wanted))
+        lonely = writer.retrying(lambda: never_matched(writer.lake.snapshot, planned.event_filter))
         _apply_retention(writer, settings)
         screening.warn()
 
     if lonely:
         log.warning("no event has matched %s so far; check the spelling", some(lonely, 10))
-    report_gaps(planned.ledger, report.receipts, planned.wanted, planned.start, planned.end)
+    report_gaps(planned.ledger, report.receipts, planned.event_filter, planned.start, planned.end)
     log.info("%s", report.describe())
     if report.failures:
         raise IncompleteRunError(report)

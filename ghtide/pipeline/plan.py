@@ -41,7 +41,7 @@ _LONGEST_WAIT = 30 * DAY
 class Plan(msgspec.Struct, frozen=True):
     source: str
     sites: Sites
-    wanted: Filter
+    event_filter: Filter
     start: datetime | None
     end: datetime | None
     units: list[Unit]
@@ -54,7 +54,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     def filter_for(self, unit: Unit) -> Filter:
         """An hour is read whole. Any other file gives only its events within the range."""
-        return self.wanted.at_any_time() if unit.hour else self.wanted
+        return self.event_filter.at_any_time() if unit.hour else self.event_filter
 
     @property
     def bytes(self) -> int:
@@ -62,7 +62,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     def describe(self) -> str:
         if self.source == "firestore":
-            return f"what is new in {self.units[0].source}; keeping {self.wanted.describe()}"
+            return f"what is new in {self.units[0].source}; keeping {self.event_filter.describe()}"
         other = "table" if self.source == "bigquery" else "file"
         by_source: dict[str, Counter[str]] = defaultdict(Counter)
         for unit in self.units:
@@ -76,7 +76,7 @@ class Plan(msgspec.Struct, frozen=True):
             facts.append(f"about {amount} to download" if is_url(self.source) else amount)
         if self.skipped:
             facts.append(f"{self.skipped:,} already read")
-        return f"{', '.join(facts)}; keeping {self.wanted.describe()}"
+        return f"{', '.join(facts)}; keeping {self.event_filter.describe()}"
 
 
 def _amounts(kinds: Counter[str]) -> str:
@@ -86,8 +86,8 @@ def _amounts(kinds: Counter[str]) -> str:
 def plan(settings: Settings, replay: bool = False) -> Plan:
     """What `run` would read. It changes nothing and downloads nothing."""
     start, end = settings.span()
-    wanted = replace(settings.filter(), start=start, end=end)
-    sites = choose_sites(settings, wanted)
+    event_filter = replace(settings.filter(), start=start, end=end)
+    sites = choose_sites(settings, event_filter)
     source = sites.location
     ledger, forgotten = Ledger([], {}), Forgotten()
     if lake := Lake.find(settings.store):
@@ -103,7 +103,9 @@ def plan(settings: Settings, replay: bool = False) -> Plan:
     elif start or end:
         units = sites.units(archive_hours(start, end))
     else:
-        followed = _hours_to_follow(ledger, sites, both_sites(settings), forgotten.mask(wanted))
+        followed = _hours_to_follow(
+            ledger, sites, both_sites(settings), forgotten.mask(event_filter)
+        )
         live, units = True, sites.units(followed)
 
     if settings.not_before is not None:
@@ -112,28 +114,32 @@ def plan(settings: Settings, replay: bool = False) -> Plan:
     if hours := [unit.hour for unit in units if unit.hour]:
         start, end = min(hours), max(hours) + HOUR
     name = public_url(source) if is_url(source) else source
-    draft = Plan(name, sites, wanted, start, end, units, 0, live, ledger, lake)
+    draft = Plan(name, sites, event_filter, start, end, units, 0, live, ledger, lake)
     due = units if replay else _due(draft, forgotten)
     if live and due:
         draft = replace(draft, start=due[0].hour)
     chosen = replace(draft, units=due, skipped=len(units) - len(due))
     log.info("%s", chosen.describe())
     if any(sites.is_mirror(source) for source in {unit.source for unit in due}):
-        explain_mirror(sites, wanted, live)
+        explain_mirror(sites, event_filter, live)
     if not (root := lake_root(settings.store)).is_remote:
         _warn_if_disk_is_short(chosen, root.home)
     return chosen
 
 
 def _hours_to_follow(
-    ledger: Ledger, sites: Sites, known: frozenset[str], wanted: Filter
+    ledger: Ledger, sites: Sites, known: frozenset[str], event_filter: Filter
 ) -> list[datetime]:
     """Those since the last run that kept as much, and earlier ones that are still lacking.
 
     If no run has, the filter is new or wider, and starts with the hours of the last run.
     A change between the two `known` sites goes on from where the other one stopped.
     """
-    newest, kept_all, source = latest_hour(), ledger.kept_all(wanted), public_url(sites.location)
+    newest, kept_all, source = (
+        latest_hour(),
+        ledger.kept_all(event_filter),
+        public_url(sites.location),
+    )
     own, followed = sites.equivalent or {source}, known if source in known else {source}
     receipts = [(r.hour, r) for r in ledger.receipts if r.source in followed and r.hour]
     tried = {(hour, r.source) for hour, r in receipts if r.source in own}
@@ -186,9 +192,9 @@ def _on_disk(source: str, start: datetime | None, end: datetime | None) -> list[
 
 
 def _due(plan: Plan, forgotten: Forgotten) -> list[Unit]:
-    wanted = forgotten.mask(plan.wanted)
-    for_files = plan.ledger.kept_all(wanted)
-    for_hours = plan.ledger.kept_all(wanted.at_any_time())
+    event_filter = forgotten.mask(plan.event_filter)
+    for_files = plan.ledger.kept_all(event_filter)
+    for_hours = plan.ledger.kept_all(event_filter.at_any_time())
     due = []
     for unit in plan.units:
         key = (unit.source, unit.name)
@@ -244,9 +250,11 @@ def _is_backing_off(fruitless: list[Receipt]) -> bool:
 
 
 def _warn_if_disk_is_short(plan: Plan, root: Path) -> None:
-    wanted = plan.wanted
+    event_filter = plan.event_filter
     # Keeping everything takes about as much room as the gzip files.
-    needed = plan.bytes // (50 if wanted.repos or wanted.actors or wanted.keywords else 1)
+    needed = plan.bytes // (
+        50 if event_filter.repos or event_filter.actors or event_filter.keywords else 1
+    )
     free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
     if needed > free * 0.9:
         log.warning(

@@ -26,10 +26,10 @@ def without_settled(writer: Writer, load: Load, settled: list[str]) -> tuple[Loa
     """
     parts, archived, kept = [], [], load.receipt.kept
     for part in load.parts:
-        doomed, twins, found = writer.retrying(partial(_compare, writer, load, part, settled))
-        parts += revise(writer.folder, part, doomed | twins, part.events.last_batch)
+        keys_to_drop, twins, found = writer.retrying(partial(_compare, writer, load, part, settled))
+        parts += revise(writer.folder, part, keys_to_drop | twins, part.events.last_batch)
         archived += found
-        kept -= len(doomed)
+        kept -= len(keys_to_drop)
     return replace(load, parts=parts, receipt=replace(load.receipt, kept=kept)), archived
 
 

@@ -34,7 +34,9 @@ class Schedule:
         self._keep_emails, self._began = keep_emails, now()
         self._units = iter(plan.units)
         self._running: deque[_Running] = deque()
-        self._names: set[Name] = set(read_names(writer.lake.snapshot) if plan.wanted.repos else ())
+        self._names: set[Name] = set(
+            read_names(writer.lake.snapshot) if plan.event_filter.repos else ()
+        )
         self._adopt_names()
 
     def groups(self) -> Iterator[list[Load]]:
@@ -85,12 +87,12 @@ class Schedule:
         return bool(self._running)
 
     def _job(self, unit: Unit) -> Job:
-        wanted = replace(self._plan.filter_for(unit), repo_ids=self._ids)
+        event_filter = replace(self._plan.filter_for(unit), repo_ids=self._ids)
         # Following also retries what a backfill of the distant past found lacking.
         live = self._plan.live and unit.hour is not None and unit.hour > self._began - 31 * DAY
         writer = self._writer
         return Job(
-            unit, wanted, self._keep_emails, self._identified,
+            unit, event_filter, self._keep_emails, self._identified,
             writer.folder, writer.next_batch(), self._began, live, self._workers.spare_core,
         )  # fmt: skip
 
@@ -104,7 +106,7 @@ class Schedule:
 
     def _learning_names(self, loads: list[Load]) -> list[Load]:
         if new := {name for load in loads for name in load.names} - self._names:
-            for entry, name in renames(self._plan.wanted, self._names, new):
+            for entry, name in renames(self._plan.event_filter, self._names, new):
                 log.warning("%s was renamed: it also appears as %s, which is followed", entry, name)
             self._names |= new
             self._adopt_names()
@@ -112,7 +114,7 @@ class Schedule:
 
     def _missed_a_rename(self, job: Job, future: Future[Result]) -> bool:
         """Whether, while this unit was read, an earlier one showed that it holds a watched id."""
-        news = self._ids is not job.wanted.repo_ids and self._ids - job.wanted.repo_ids
+        news = self._ids is not job.event_filter.repo_ids and self._ids - job.event_filter.repo_ids
         return bool(news and not news.isdisjoint(future.result().unwatched_ids))
 
     def _redone_if_stale(self, running: _Running) -> _Running:
@@ -120,8 +122,10 @@ class Schedule:
         if not (future.done() and self._missed_a_rename(job, future)):
             return running
         job.folder.discard([file for load in future.result().loads for file in load.files])
-        return self._started(replace(job, wanted=replace(job.wanted, repo_ids=self._ids)))
+        return self._started(
+            replace(job, event_filter=replace(job.event_filter, repo_ids=self._ids))
+        )
 
     def _adopt_names(self) -> None:
-        self._ids = follow(self._plan.wanted, self._names).repo_ids
-        self._identified = all_identified(self._plan.wanted, self._names)
+        self._ids = follow(self._plan.event_filter, self._names).repo_ids
+        self._identified = all_identified(self._plan.event_filter, self._names)

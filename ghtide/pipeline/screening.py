@@ -24,7 +24,7 @@ from ghtide.stores.lake.writer import Writer
 
 if TYPE_CHECKING:
     from ghtide.enrichment.ahead import Ahead
-    from ghtide.pipeline.shipping import Parcel
+    from ghtide.pipeline.shipping import HookBundle
     from ghtide.sources.github.enricher import Enricher
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Screening:
         self.writer, self._hooks, self._enricher = writer, hooks, enricher
         self._replay = replay
         self._note_drops = polling  # without it an event comes but once
-        self.parcel: Parcel | None = None
+        self.hook_bundle: HookBundle | None = None
         """If it is set, the hooks run in the writer's pool."""
         self.is_costly = bool(hooks or enricher)
         self.is_stuck = False
@@ -76,7 +76,7 @@ class Screening:
 
     def _without_settled(self, load: Load) -> _Passing:
         settled = [outcomes.DROPPED] if self._hooks else []
-        settled += [outcomes.unmatched(load.wanted)] if load.wanted.enriching else []
+        settled += [outcomes.unmatched(load.event_filter)] if load.event_filter.enriching else []
         return _Passing(*without_settled(self.writer, load, [] if self._replay else settled))
 
     def _screen(self, passing: list[_Passing], keep_repeats: bool) -> None:
@@ -110,8 +110,8 @@ class Screening:
         """The enricher needs this process's token and quota, so with one the hooks run here."""
         folder, ahead = self.writer.folder.keeping(), passing.ahead
         load = replace(passing.load, turned_away=frozenset())
-        if self.parcel and load.parts and not ahead:
-            return self.writer.pool.submit(self.parcel.apply, folder, load, noting)
+        if self.hook_bundle and load.parts and not ahead:
+            return self.writer.pool.submit(self.hook_bundle.apply, folder, load, noting)
         prepare = ahead.prepare if ahead else None
         return Inline().submit(apply_hooks, self._hooks, folder, load, noting, prepare)
 

@@ -29,7 +29,7 @@ class _Source(NamedTuple):
     text: str
 
 
-class Parcel(NamedTuple):
+class HookBundle(NamedTuple):
     """A hooks file goes as text, so that each worker opens its own connections and files."""
 
     sources: tuple[_Source, ...] = ()
@@ -42,12 +42,12 @@ class Parcel(NamedTuple):
         return _hooks_thread.submit(call).result()
 
 
-def pack(processor: Processor | None) -> Parcel:
+def pack(processor: Processor | None) -> HookBundle:
     """The processor, or else the hooks file that was loaded, after the neighbours it imported."""
     if processor is None:
-        return Parcel(_with_neighbours(sys.modules[HOOKS_MODULE]))
+        return HookBundle(_with_neighbours(sys.modules[HOOKS_MODULE]))
     try:
-        return Parcel(pickled=cloudpickle.dumps(processor))
+        return HookBundle(pickled=cloudpickle.dumps(processor))
     except Exception as error:
         raise UsageError(
             f"the processor cannot be sent to the workers ({error}); put it in a file, "
@@ -56,11 +56,11 @@ def pack(processor: Processor | None) -> Parcel:
 
 
 @lru_cache(maxsize=1)
-def _unpacked(parcel: Parcel, run: str) -> Hooks:
+def _unpacked(hook_bundle: HookBundle, run: str) -> Hooks:
     try:
-        if parcel.pickled:
-            return Hooks(cloudpickle.loads(parcel.pickled))
-        for name, path, text in parcel.sources:
+        if hook_bundle.pickled:
+            return Hooks(cloudpickle.loads(hook_bundle.pickled))
+        for name, path, text in hook_bundle.sources:
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = path
             exec(compile(text, path, "exec", dont_inherit=True), vars(module))

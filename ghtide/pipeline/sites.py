@@ -62,14 +62,14 @@ class Sites(NamedTuple):
         return (replace(unit, size=MIRROR_HOUR_BYTES) for unit in hour_units(url, hours))
 
 
-def choose_sites(settings: Settings, wanted: Filter) -> Sites:
+def choose_sites(settings: Settings, event_filter: Filter) -> Sites:
     """The sites of a local run. With no source set, one that cannot poll prefers the mirror."""
     if settings.source:
         location = settings.located_source()
         if location in SITE_NAMES:
             log.info("reading ./%s, since it exists; for the site, give its URL", location)
         return Sites(location, settings.mirror_url)
-    cannot_poll = settings.no_polling or bool(missing_for_polling(wanted))
+    cannot_poll = settings.no_polling or bool(missing_for_polling(event_filter))
     return Sites(settings.gharchive_url, settings.mirror_url, cannot_poll, both_sites(settings))
 
 
@@ -78,10 +78,10 @@ def both_sites(settings: Settings) -> frozenset[str]:
     return frozenset(map(public_url, (settings.gharchive_url, settings.mirror_url)))
 
 
-def explain_mirror(sites: Sites, wanted: Filter, is_following: bool) -> None:
+def explain_mirror(sites: Sites, event_filter: Filter, is_following: bool) -> None:
     """Tells a run that is about to download from the mirror what that entails."""
     if sites.prefers_mirror:
-        missing = " and ".join(missing_for_polling(wanted))
+        missing = " and ".join(missing_for_polling(event_filter))
         log.info(
             "GH Archive now misses most events, so hours from 2026-09-06 come from a third party's "
             "mirror, at about %s each. To avoid that, %s, so that a run without a range polls "

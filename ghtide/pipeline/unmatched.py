@@ -10,21 +10,23 @@ from ghtide.stores.lake.snapshot import Snapshot
 _MOST_ROWS_SEARCHED = 20_000_000
 
 
-def never_matched(snapshot: Snapshot, wanted: Filter) -> list[str]:
+def never_matched(snapshot: Snapshot, event_filter: Filter) -> list[str]:
     """The entries that no run has seen and that no stored event has.
 
     It gives none if the lake is too large to make sure of that at the end of each run.
     """
-    names = set(read_names(snapshot) if wanted.repos else ())
-    if unmatched(wanted, names) and _has_unnamed_events(snapshot):
+    names = set(read_names(snapshot) if event_filter.repos else ())
+    if unmatched(event_filter, names) and _has_unnamed_events(snapshot):
         rows = 0
         for file in reversed(snapshot.files("events")):
             rows += file.rows
-            if rows > _MOST_ROWS_SEARCHED or not unmatched(wanted, names):
+            if rows > _MOST_ROWS_SEARCHED or not unmatched(event_filter, names):
                 return []
             repos = read_columns(snapshot.root, file, ["repo"])["repo"].unique().drop_null()
-            names |= {Name(repo.lower(), None) for repo in repos.to_pylist() if wanted.lists(repo)}
-    return unmatched(wanted, names)
+            names |= {
+                Name(repo.lower(), None) for repo in repos.to_pylist() if event_filter.lists(repo)
+            }
+    return unmatched(event_filter, names)
 
 
 def _has_unnamed_events(snapshot: Snapshot) -> bool:

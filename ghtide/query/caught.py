@@ -52,10 +52,10 @@ def caught(settings: Settings) -> pa.Table:
 
 
 def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
-    wanted = selected(settings, snapshot)
-    condition = where(replace(wanted.of_repos(), private_repos=True), "events").text
+    event_filter = selected(settings, snapshot)
+    condition = where(replace(event_filter.of_repos(), private_repos=True), "events").text
     with connect(snapshot) as db:
-        repos = _repos(db, wanted, condition)
+        repos = _repos(db, event_filter, condition)
         meanings = look_up(snapshot, frozenset(repos), True)
         # An owner's renamed repository gets one row, under its latest name.
         former = {
@@ -63,8 +63,10 @@ def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
             for one in meanings
             if one.entry != one.repositories[0].name and one.repositories[0].name in repos
         }
-        repos = [repo for repo in repos if repo in wanted.repos or repo not in former]
-        each = replace(wanted, repos=frozenset(repos), exclude_repos=frozenset(), meanings=meanings)
+        repos = [repo for repo in repos if repo in event_filter.repos or repo not in former]
+        each = replace(
+            event_filter, repos=frozenset(repos), exclude_repos=frozenset(), meanings=meanings
+        )
         readings, spans = _readings(snapshot, each, repos)
         lacking = _beyond_the_history(snapshot, readings, spans)
         to_ask = lacking if has_token() else {}
@@ -80,16 +82,16 @@ def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
         register_fields(db, "openings", ["number"], f"{_OPENS} AND {condition}")
         query = files(__package__).joinpath("caught.sql").read_text().format(condition=condition)
         shares = db.sql(query).to_arrow_table()
-    for warning in reused_names(wanted):
+    for warning in reused_names(event_filter):
         log.warning("%s", warning)
     _explain([] if to_ask else list(lacking), any(spans), any(shares["is_known"].to_pylist()))
     return shares.drop_columns("is_known")
 
 
-def _repos(db: Database, wanted: Filter, condition: str) -> list[str]:
+def _repos(db: Database, event_filter: Filter, condition: str) -> list[str]:
     """An owner stands for those of its repositories that the lake has anything of."""
-    named = {entry for entry in wanted.repos if "/" in entry}
-    owners = wanted.repos - named
+    named = {entry for entry in event_filter.repos if "/" in entry}
+    owners = event_filter.repos - named
     query = " UNION ".join(
         f"SELECT lower(repo) FROM {v} WHERE {condition}" for v in ("events", "issues")
     )
@@ -97,22 +99,25 @@ def _repos(db: Database, wanted: Filter, condition: str) -> list[str]:
     named |= {
         repo for repo in known if repo.partition("/")[0] in owners and REPO_OR_OWNER.fullmatch(repo)
     }
-    return sorted(filter(wanted.admits_repo, named))
+    return sorted(filter(event_filter.admits_repo, named))
 
 
 def _readings(
-    snapshot: Snapshot, wanted: Filter, repos: list[str]
+    snapshot: Snapshot, event_filter: Filter, repos: list[str]
 ) -> tuple[dict[tuple[str, bool], int], list[list[Span]]]:
     """When the archive was read for each repository and kind, as a place in a list of spans.
 
     What the same filters kept was read at the same times, so most share their place.
     """
-    ledger, mask = ledger_for(snapshot, wanted.of_repos()), metadata.read_forgotten(snapshot).mask
+    ledger, mask = (
+        ledger_for(snapshot, event_filter.of_repos()),
+        metadata.read_forgotten(snapshot).mask,
+    )
     places: dict[frozenset[str], int] = {}
     spans: list[list[Span]] = []
     readings = {}
     for repo in repos:
-        only = mask(Filter(repos=frozenset([repo]), start=wanted.start, end=wanted.end))
+        only = mask(Filter(repos=frozenset([repo]), start=event_filter.start, end=event_filter.end))
         for is_pull, type in _TYPES.items():
             filters = frozenset(ledger.including(replace(only, types=frozenset([type]))))
             if filters not in places:

@@ -42,12 +42,12 @@ def stream_export(
     settings: Settings, view: View, consume: Callable[[pa.RecordBatchReader], T]
 ) -> T:
     def read(snapshot: Snapshot) -> T:
-        wanted = selected(settings, snapshot)
-        condition, parameters = where(wanted, view)
+        event_filter = selected(settings, snapshot)
+        condition, parameters = where(event_filter, view)
         query = f"SELECT * EXCLUDE ({_LEFT_OUT[view]}) FROM {view} WHERE {condition}"
-        with connect(snapshot.within(wanted.start, wanted.end)) as db:
+        with connect(snapshot.within(event_filter.start, event_filter.end)) as db:
             result = consume(db.sql(query, params=parameters).to_arrow_reader(BATCH_ROWS))
-        for warning in warnings(snapshot, wanted, view):
+        for warning in warnings(snapshot, event_filter, view):
             log.warning("%s", warning)
         return result
 

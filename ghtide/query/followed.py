@@ -33,13 +33,15 @@ class _Moved(NamedTuple):
         return seen or {name for _, name in sorted(before)[-1:] + sorted(after)[:1]}
 
 
-def as_kept(ledger: Ledger, wanted: Filter, noted: list[Name], forgotten: Forgotten) -> Ledger:
-    """The ledger with each filter restated in the names that `wanted` uses.
+def as_kept(
+    ledger: Ledger, event_filter: Filter, noted: list[Name], forgotten: Forgotten
+) -> Ledger:
+    """The ledger with each filter restated in the names that `event_filter` uses.
 
     A reading kept a repository's events if its filter listed the name of that time, or another
     name by which an earlier reading had learnt the id. Otherwise the restated filter excludes it.
     """
-    moved = _moved(wanted, noted, forgotten)
+    moved = _moved(event_filter, noted, forgotten)
     if not moved:
         return ledger
     restater = _Restater(ledger, moved)
@@ -47,12 +49,12 @@ def as_kept(ledger: Ledger, wanted: Filter, noted: list[Name], forgotten: Forgot
     return Ledger(receipts, restater.filters)
 
 
-def _moved(wanted: Filter, noted: list[Name], forgotten: Forgotten) -> list[_Moved]:
+def _moved(event_filter: Filter, noted: list[Name], forgotten: Forgotten) -> list[_Moved]:
     moved, notes = [], set(noted)
-    for meaning in wanted.meanings:
-        for repository in meaning.repositories if meaning.entry in wanted.repos else ():
+    for meaning in event_filter.meanings:
+        for repository in meaning.repositories if meaning.entry in event_filter.repos else ():
             names = repository.names
-            if len(names) > 1 and wanted.admits_repo(repository.name, repository.id):
+            if len(names) > 1 and event_filter.admits_repo(repository.name, repository.id):
                 sightings = [one for one in repository.sightings if one.in_events]
                 sightings = sightings or [repository.sightings[-1]]
                 recorded = [one._replace(name=forgotten.redact(one.name)) for one in sightings]

@@ -43,38 +43,42 @@ def selected(settings: Settings, snapshot: Snapshot, *, public: bool = False) ->
     It selects stored private events too, unless the answer is for the `public`.
     """
     start, end = settings.span()
-    wanted = replace(settings.filter(), start=start, end=end, private_repos=not public)
-    entries = wanted.repos | wanted.exclude_repos
-    return replace(wanted, meanings=look_up(snapshot, entries, not public)) if entries else wanted
+    event_filter = replace(settings.filter(), start=start, end=end, private_repos=not public)
+    entries = event_filter.repos | event_filter.exclude_repos
+    return (
+        replace(event_filter, meanings=look_up(snapshot, entries, not public))
+        if entries
+        else event_filter
+    )
 
 
 def watched(settings: Settings, snapshot: Snapshot) -> Filter:
     """The settings as a filter for what to fetch. A name keeps every repository that had it."""
     start, end = settings.span()
-    wanted = replace(settings.filter(), start=start, end=end)
-    if not wanted.repos:
-        return wanted
-    ids = Choice.of(wanted.repos, look_up(snapshot, wanted.repos, True)).ids
-    return follow(replace(wanted, repo_ids=ids), metadata.read_names(snapshot))
+    event_filter = replace(settings.filter(), start=start, end=end)
+    if not event_filter.repos:
+        return event_filter
+    ids = Choice.of(event_filter.repos, look_up(snapshot, event_filter.repos, True)).ids
+    return follow(replace(event_filter, repo_ids=ids), metadata.read_names(snapshot))
 
 
-def where(wanted: Filter, view: View) -> Sql:
+def where(event_filter: Filter, view: View) -> Sql:
     """A condition for exactly the rows of the view that the filter keeps."""
-    conditions = name_conditions(wanted, repo="repo", repo_id="repo_id", actor="actor")
+    conditions = name_conditions(event_filter, repo="repo", repo_id="repo_id", actor="actor")
     parameters: dict[str, Any] = {}
-    for name, test, time in (("start", ">=", wanted.start), ("end", "<", wanted.end)):
+    for name, test, time in (("start", ">=", event_filter.start), ("end", "<", event_filter.end)):
         if time:
             conditions.append(f"created_at {test} ${name}::TIMESTAMPTZ")
             parameters[name] = time.isoformat()
-    if wanted.keywords:
-        parameters["keywords"] = sorted(wanted.keywords)
+    if event_filter.keywords:
+        parameters["keywords"] = sorted(event_filter.keywords)
         pushes = f"key IN (SELECT key FROM commits WHERE {_HOLDS_KEYWORD})"
         conditions.append(_HOLDS_KEYWORD if view == "commits" else pushes)
-    if not wanted.private_repos:
+    if not event_filter.private_repos:
         conditions.append(_IS_PUBLIC[view])
     if view == "events":
-        conditions += type_conditions(wanted)
-    elif not wanted.admits_type("PushEvent"):
+        conditions += type_conditions(event_filter)
+    elif not event_filter.admits_type("PushEvent"):
         conditions.append("false")
     return Sql(" AND ".join(conditions) or "true", parameters)
 
@@ -89,43 +93,45 @@ def define_forgotten(db: Database, snapshot: Snapshot) -> None:
 
 
 @lru_cache(maxsize=8)
-def ledger_for(snapshot: Snapshot, wanted: Filter) -> Ledger:
-    """The ledger to compare `wanted` with, which allows for the renames of its repositories."""
+def ledger_for(snapshot: Snapshot, event_filter: Filter) -> Ledger:
+    """The ledger to compare the filter with, which allows for the renames of its repositories."""
     ledger = metadata.read_ledger(snapshot)
-    if not wanted.meanings:
+    if not event_filter.meanings:
         return ledger
-    return as_kept(ledger, wanted, metadata.read_names(snapshot), metadata.read_forgotten(snapshot))
+    return as_kept(
+        ledger, event_filter, metadata.read_names(snapshot), metadata.read_forgotten(snapshot)
+    )
 
 
 @lru_cache(maxsize=8)  # a server is asked about the same range again and again
-def gaps(snapshot: Snapshot, wanted: Filter, view: View = "events") -> Coverage:
-    recorded = metadata.read_forgotten(snapshot).mask(replace(wanted, private_repos=False))
+def gaps(snapshot: Snapshot, event_filter: Filter, view: View = "events") -> Coverage:
+    recorded = metadata.read_forgotten(snapshot).mask(replace(event_filter, private_repos=False))
     if view == "commits":
         recorded = replace(recorded, types=frozenset({"PushEvent"}))
-    if wanted.start:
-        recorded = replace(recorded, start=max(wanted.start, FIRST_HOUR))
-    ledger = ledger_for(snapshot, wanted.of_repos())
+    if event_filter.start:
+        recorded = replace(recorded, start=max(event_filter.start, FIRST_HOUR))
+    ledger = ledger_for(snapshot, event_filter.of_repos())
     return coverage(ledger, recorded, metadata.retained_from(snapshot))
 
 
-def warnings(snapshot: Snapshot, wanted: Filter, view: View) -> list[str]:
+def warnings(snapshot: Snapshot, event_filter: Filter, view: View) -> list[str]:
     """Why an answer from the view may be incomplete."""
-    found = gaps(snapshot, wanted, view).warnings() + reused_names(wanted)
-    if (wanted.keywords or view == "commits") and _lacks_messages(snapshot, wanted):
+    found = gaps(snapshot, event_filter, view).warnings() + reused_names(event_filter)
+    if (event_filter.keywords or view == "commits") and _lacks_messages(snapshot, event_filter):
         found.append(NO_MESSAGES)
     return found
 
 
-def reused_names(wanted: Filter) -> list[str]:
+def reused_names(event_filter: Filter) -> list[str]:
     """A warning for each name that leaves out the stored events of a repository that had it."""
     warnings = []
-    for meaning in sorted(one for one in wanted.meanings if one.entry in wanted.repos):
+    for meaning in sorted(one for one in event_filter.meanings if one.entry in event_filter.repos):
         for other in meaning.namesakes:
             seen = [one for one in other.sightings if one.in_events]
             until = max((one.last for one in seen if one.name == meaning.entry), default=None)
-            if until is None or wanted.admits_repo(meaning.entry, other.id):
+            if until is None or event_filter.admits_repo(meaning.entry, other.id):
                 continue
-            if wanted.start and wanted.start > seen[-1].last:
+            if event_filter.start and event_filter.start > seen[-1].last:
                 continue
             names = [one.name for one in seen if one.name in other.found_by]
             cure = f"--repo {names[-1]}" if names else f"'ghtide sql' with repo_id = {other.id}"
@@ -137,10 +143,12 @@ def reused_names(wanted: Filter) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def _lacks_messages(snapshot: Snapshot, wanted: Filter) -> bool:
-    if filtered_blindly(metadata.read_ledger(snapshot), wanted.start, wanted.end):
+def _lacks_messages(snapshot: Snapshot, event_filter: Filter) -> bool:
+    if filtered_blindly(metadata.read_ledger(snapshot), event_filter.start, event_filter.end):
         return True
-    if not has_recent_events(snapshot := snapshot.within(wanted.start, wanted.end)):
+    if not has_recent_events(snapshot := snapshot.within(event_filter.start, event_filter.end)):
         return False
     with connect(snapshot) as db:
-        return lacks_messages(db, snapshot, *where(replace(wanted, keywords=frozenset()), "events"))
+        return lacks_messages(
+            db, snapshot, *where(replace(event_filter, keywords=frozenset()), "events")
+        )

@@ -56,7 +56,7 @@ def _inconsistencies(snapshot: Snapshot) -> list[str]:
     problems = []
     added = sum(receipt.added for receipt in metadata.read_ledger(snapshot).receipts)
     deleted = sum(
-        one.events for one in metadata.read_notes(snapshot, "deletions", metadata.Deletion)
+        one.events for one in metadata.read_metadata(snapshot, "deletions", metadata.Deletion)
     )
     stored = sum(file.rows for file in snapshot.files("events"))
     if stored != added - deleted:

@@ -53,9 +53,9 @@ def count_matches(
     if by not in (None, *get_args(Unit)):
         raise UsageError(f"cannot count by {by!r}; give {', '.join(get_args(Unit))}")
 
-    def read(corpus: Corpus, wanted: Filter) -> pa.Table:
-        counts = count(corpus, terms, wanted, by)
-        _summarise(corpus, terms, wanted, counts.total, counts.unlisted)
+    def read(corpus: Corpus, event_filter: Filter) -> pa.Table:
+        counts = count(corpus, terms, event_filter, by)
+        _summarise(corpus, terms, event_filter, counts.total, counts.unlisted)
         rows = [dict(zip(_PERIODS.names, period, strict=True)) for period in counts.periods]
         return pa.Table.from_pylist(rows, _PERIODS)
 
@@ -68,11 +68,11 @@ def stream_matches(
     if limit < 0:
         raise UsageError(f"the limit cannot be {limit}; give a number of rows, or 0 for all")
 
-    def read(corpus: Corpus, wanted: Filter) -> T:
-        rows, total = all_matches(corpus, terms, wanted, limit)
+    def read(corpus: Corpus, event_filter: Filter) -> T:
+        rows, total = all_matches(corpus, terms, event_filter, limit)
         result = consume(rows)
-        unseen = unlisted(corpus, wanted) if "message" in terms.places else None
-        _summarise(corpus, terms, wanted, total, unseen)
+        unseen = unlisted(corpus, event_filter) if "message" in terms.places else None
+        _summarise(corpus, terms, event_filter, total, unseen)
         if 0 < limit < total:
             log.info(
                 "showing the newest %d; %s left off (--limit 0 gives all)",
@@ -85,9 +85,9 @@ def stream_matches(
 
 
 def _summarise(
-    corpus: Corpus, terms: Terms, wanted: Filter, total: int, unseen: Unlisted | None
+    corpus: Corpus, terms: Terms, event_filter: Filter, total: int, unseen: Unlisted | None
 ) -> None:
-    for warning in warnings(corpus.snapshot, wanted, view_of(terms)):
+    for warning in warnings(corpus.snapshot, event_filter, view_of(terms)):
         log.warning("%s", warning)
     found = f"{total:,} {'match' if total == 1 else 'matches'}"
     log.info("%s", f"{found}; {unseen.describe()}" if unseen else found)

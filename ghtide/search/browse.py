@@ -18,10 +18,10 @@ ORDER BY created_at DESC, key DESC
 
 
 def page_of_events(
-    corpus: Corpus, wanted: Filter, size: int, after: str | None = None
+    corpus: Corpus, event_filter: Filter, size: int, after: str | None = None
 ) -> tuple[list[Event], str | None]:
     """With the mark of the next page. Keys are chosen first, so few payloads are read."""
-    condition, parameters = where(wanted, "events")
+    condition, parameters = where(event_filter, "events")
     source = Sql(f"SELECT created_at, key, 0 AS position FROM events WHERE {condition}", parameters)
     chosen, next = read_page(corpus, "created_at, key", source, size, after)
     if not chosen.num_rows:

@@ -43,9 +43,9 @@ class Corpus(NamedTuple):
             raise terms.refused(fault)
         return Sql(f"regexp_matches({column}, $text)", {"text": terms.pattern})
 
-    def hides_events(self, wanted: Filter) -> bool:
+    def hides_events(self, event_filter: Filter) -> bool:
         """Whether the lake has private events, and the filter leaves those out."""
-        if wanted.private_repos:
+        if event_filter.private_repos:
             return False
         return bool(self.db.execute("FROM private_keys LIMIT 1").fetchall())
 
@@ -66,9 +66,9 @@ def read_corpus(settings: Settings, read: Callable[[Corpus, Filter], T]) -> T:
     """For one search, which reads the lake's files."""
 
     def read_snapshot(snapshot: Snapshot) -> T:
-        wanted = selected(settings, snapshot)
-        with connect(snapshot.within(wanted.start, wanted.end)) as db:
+        event_filter = selected(settings, snapshot)
+        with connect(snapshot.within(event_filter.start, event_filter.end)) as db:
             prepare(db, snapshot)
-            return read(Corpus(db, snapshot), wanted)
+            return read(Corpus(db, snapshot), event_filter)
 
     return reading(Lake.open(settings.store), read_snapshot)

@@ -83,19 +83,19 @@ class Counts(NamedTuple):
     """`None` if commit messages were not searched."""
 
 
-def count(corpus: Corpus, terms: Terms, wanted: Filter, unit: Unit | None = None) -> Counts:
+def count(corpus: Corpus, terms: Terms, event_filter: Filter, unit: Unit | None = None) -> Counts:
     """Without a `unit`, periods are as short as a chart can show."""
-    query, parameters = matches(corpus, terms, wanted)
+    query, parameters = matches(corpus, terms, event_filter)
     rows = corpus.table(_COUNTS.format(matches=query), parameters).to_pylist()
     by_hour = {utc(row["hour"]): row["count"] for row in rows if row["repo"] is None}
     top = [(row["repo"], row["count"]) for row in rows if row["repo"] is not None]
     top.sort(key=lambda entry: (-entry[1], entry[0]))
 
-    unseen = unlisted(corpus, wanted) if "message" in terms.places else None
-    gaps = selection.gaps(corpus.snapshot, wanted, view_of(terms))
+    unseen = unlisted(corpus, event_filter) if "message" in terms.places else None
+    gaps = selection.gaps(corpus.snapshot, event_filter, view_of(terms))
     gap_hours = gaps.unread + gaps.missing + gaps.failed + gaps.thin + gaps.narrower + gaps.dropped
     gap_hours += gaps.lossy
-    times = [*by_hour, *_stored_span(corpus, wanted)]
+    times = [*by_hour, *_stored_span(corpus, event_filter)]
     unit = unit or (unit_for(min(times), max(times)) if times else "day")
     counts: Counter[datetime] = Counter()
     for hour, number in by_hour.items():
@@ -108,13 +108,13 @@ def count(corpus: Corpus, terms: Terms, wanted: Filter, unit: Unit | None = None
     return Counts(counts.total(), unit, periods, top, unseen)
 
 
-def unlisted(corpus: Corpus, wanted: Filter) -> Unlisted:
-    condition, parameters = where(wanted, "events")
+def unlisted(corpus: Corpus, event_filter: Filter) -> Unlisted:
+    condition, parameters = where(event_filter, "events")
     hours = corpus.table(_UNLISTED.format(condition=condition), parameters).to_pylist()
-    if wanted.keywords:  # they choose whole pushes, and all that those list counts
+    if event_filter.keywords:  # they choose whole pushes, and all that those list counts
         condition = f"key IN (SELECT key FROM pushes WHERE {condition})"
     else:
-        condition, parameters = where(wanted, "commits")
+        condition, parameters = where(event_filter, "commits")
     listed = corpus.table(f"SELECT count(*) FROM commits WHERE {condition}", parameters)
     return Unlisted(
         commits=sum(row["commits"] for row in hours),
@@ -128,16 +128,16 @@ def view_of(terms: Terms) -> View:
     return "commits" if terms.places == {"message"} else "events"
 
 
-def _stored_span(corpus: Corpus, wanted: Filter) -> list[datetime]:
+def _stored_span(corpus: Corpus, event_filter: Filter) -> list[datetime]:
     """The first and last second of the range that the lake reaches over, if any."""
     if not (files := corpus.snapshot.files("events")):
         return []
     first, last = min(file.first for file in files), max(file.last for file in files)
-    if corpus.hides_events(wanted):  # their times are not to be shown either
+    if corpus.hides_events(event_filter):  # their times are not to be shown either
         [span] = corpus.table(_PUBLIC_SPAN, {}).to_pylist()
         if span["first"] is None:
             return []
         first, last = utc(span["first"]), utc(span["last"])
-    start, end = max(first, wanted.start or first), last + _SECOND
-    end = min(end, wanted.end or end)
+    start, end = max(first, event_filter.start or first), last + _SECOND
+    end = min(end, event_filter.end or end)
     return [start, max(start, end - _SECOND)] if start < end else []

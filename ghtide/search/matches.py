@@ -51,45 +51,45 @@ _SHOWN = (
 )
 
 
-def matches(corpus: Corpus, terms: Terms, wanted: Filter) -> Sql:
+def matches(corpus: Corpus, terms: Terms, event_filter: Filter) -> Sql:
     """A query for them, in no order."""
-    parts = list(_parts(corpus, terms, wanted))
+    parts = list(_parts(corpus, terms, event_filter))
     parameters = {name: value for part in parts for name, value in part.parameters.items()}
     return Sql(" UNION ALL ".join(f"({part.text})" for part in parts), parameters)
 
 
-def _parts(corpus: Corpus, terms: Terms, wanted: Filter) -> Iterator[Sql]:
+def _parts(corpus: Corpus, terms: Terms, event_filter: Filter) -> Iterator[Sql]:
     holds = corpus.holding(terms, "message")
     if "message" in terms.places:
-        condition = holds & where(wanted, "commits")
-        firsts = "" if terms.all_pushes else _first_pushes(corpus, wanted)
+        condition = holds & where(event_filter, "commits")
+        firsts = "" if terms.all_pushes else _first_pushes(corpus, event_filter)
         yield Sql(_COMMITS.format(condition=condition.text) + firsts, condition.parameters)
     if places := sorted(terms.places - {"message"}):
-        condition = holds & where(replace(wanted, private_repos=True), "events")
+        condition = holds & where(replace(event_filter, private_repos=True), "events")
         texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
         # A text's author need not be the actor of the event that carries it.
         by_anyone = replace(
-            wanted, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
+            event_filter, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
         )
         events = where(by_anyone, "events") & _HAS_TEXTS & _may_hold(terms)
         register_fields(corpus.db, "told", _TEXT_FIELDS, *events)
         query = _TEXTS.format(texts=texts, condition=condition.text)
         # A page and its trend ask one after the other, and reading payloads is the slow part.
-        table = f'"texts {hash((terms, wanted))}"'
+        table = f'"texts {hash((terms, event_filter))}"'
         create = f"CREATE TEMP TABLE IF NOT EXISTS {table} AS {query}"
-        own = {"places": places, "private": wanted.private_repos}
+        own = {"places": places, "private": event_filter.private_repos}
         corpus.db.execute(create, condition.parameters | own)
         yield Sql(f"FROM {table}", {})
 
 
-def _first_pushes(corpus: Corpus, wanted: Filter) -> str:
+def _first_pushes(corpus: Corpus, event_filter: Filter) -> str:
     """A clause that keeps, of each commit, the first push that the filter selects."""
-    by_actor = wanted.actors or wanted.exclude_actors or wanted.exclude_bots
+    by_actor = event_filter.actors or event_filter.exclude_actors or event_filter.exclude_bots
     # An owner's entry may select only some of a transferred repository's pushes.
-    by_name = wanted.repos or wanted.exclude_repos
-    if not corpus.resident or by_actor or by_name or corpus.hides_events(wanted):
+    by_name = event_filter.repos or event_filter.exclude_repos
+    if not corpus.resident or by_actor or by_name or corpus.hides_events(event_filter):
         return f"QUALIFY sha IS NULL OR 1 = row_number() OVER {EACH_COMMIT}"
-    if wanted.start:
+    if event_filter.start:
         return "AND coalesce(previous_push < $start::TIMESTAMPTZ, true)"
     return "AND previous_push IS NULL"
 
@@ -119,16 +119,16 @@ def columns_for(terms: Terms) -> list[str]:
 
 
 def page_of_matches(
-    corpus: Corpus, terms: Terms, wanted: Filter, size: int, after: str | None = None
+    corpus: Corpus, terms: Terms, event_filter: Filter, size: int, after: str | None = None
 ) -> Page:
-    return read_page(corpus, _SHOWN, matches(corpus, terms, wanted), size, after)
+    return read_page(corpus, _SHOWN, matches(corpus, terms, event_filter), size, after)
 
 
 def all_matches(
-    corpus: Corpus, terms: Terms, wanted: Filter, limit: int | None = None
+    corpus: Corpus, terms: Terms, event_filter: Filter, limit: int | None = None
 ) -> tuple[pa.RecordBatchReader, int]:
     """The newest `limit` of them, and how many there are in all."""
-    query, parameters = matches(corpus, terms, wanted)
+    query, parameters = matches(corpus, terms, event_filter)
     [(total,)] = corpus.db.execute(f"CREATE TEMP TABLE matched AS {query}", parameters).fetchall()
     newest = f"""
         SELECT {", ".join(columns_for(terms))} FROM (SELECT {_SHOWN}, key, position FROM matched)

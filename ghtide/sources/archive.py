@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from ghtide.errors import GhtideError, TransientError
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.failures import (
     CorruptError,
     DamagedError,
@@ -39,15 +39,17 @@ class Sink(Protocol):
 class Reading:
     """The outcome of reading a unit. Whatever is readable goes to the sink, even on failure."""
 
-    def __init__(self, unit: Unit, wanted: Filter, keep_emails: bool, prefilter: bool) -> None:
+    def __init__(
+        self, unit: Unit, event_filter: Filter, keep_emails: bool, prefilter: bool
+    ) -> None:
         self.unit = unit
         self.state: Literal["done", "missing", "failed"] = "missing"
         self.reason: str | None = None
         self.version: str | None = None
-        self.sieve = Sieve(wanted, keep_emails)
+        self.decoder = EventDecoder(event_filter, keep_emails)
         """That of the attempt that got furthest."""
         # A file that is not an hour has its span measured, which takes every record.
-        self._needles = needles(wanted) if prefilter and unit.hour else []
+        self._needles = needles(event_filter) if prefilter and unit.hour else []
 
     def run(self, sink: Sink) -> None:
         if self.unit.location is None:
@@ -59,11 +61,11 @@ class Reading:
                 self._attempt(self.unit.location, sink)
         except NotFoundError as error:
             # A link to one file names something that should be there.
-            lacking = self.unit.hour and not self.sieve.seen
+            lacking = self.unit.hour and not self.decoder.seen
             self.state, self.reason = "missing" if lacking else "failed", str(error)
         except DamagedError as error:
             self.state, self.reason = "failed", str(error)
-            self.version = self.unit.version or f"damaged after {self.sieve.seen} events"
+            self.version = self.unit.version or f"damaged after {self.decoder.seen} events"
         except TransientError as error:
             self.state, self.reason = "failed", str(error)
         else:
@@ -85,28 +87,31 @@ class Reading:
 
     def _attempt(self, location: str, sink: Sink) -> None:
         is_other = not self.unit.hour
-        sieve = Sieve(
-            self.sieve.wanted, self.sieve.keep_emails, track_span=is_other, expect_private=is_other
+        decoder = EventDecoder(
+            self.decoder.event_filter,
+            self.decoder.keep_emails,
+            track_span=is_other,
+            expect_private=is_other,
         )
         manifest = self._manifest(location)
         chunks = self._open(location)
         try:
             stream = manifest.watch(chunks) if manifest else chunks
-            for events in sieve.sift(read_records(stream, self._needles)):
+            for events in decoder.decode(read_records(stream, self._needles)):
                 sink.add(events)
-            sieve.require_events()
-            if not (sieve.seen or self.unit.hour):  # only an hour can be rightly empty
+            decoder.require_events()
+            if not (decoder.seen or self.unit.hour):  # only an hour can be rightly empty
                 raise DamagedError("it holds no GitHub event: it is empty")
             if manifest:
-                manifest.check(sieve.seen + sieve.bad)
+                manifest.check(decoder.seen + decoder.bad)
         except CorruptError:
             sink.retract()
             raise
         except GhtideError:
-            sieve = max(self.sieve, sieve, key=lambda attempt: attempt.seen + attempt.bad)
+            decoder = max(self.decoder, decoder, key=lambda attempt: attempt.seen + attempt.bad)
             raise
         finally:
-            self.sieve = sieve
+            self.decoder = decoder
 
     def _open(self, location: str) -> Iterator[bytes]:
         if not self.unit.remote:

@@ -27,18 +27,18 @@ _EVERYTHING = Filter(), Filter(private_repos=True)
 """Filters that need not be asked, since private records are dealt with before decoding."""
 
 
-class Sieve:
+class EventDecoder:
     """Decodes and filters the records of one unit, and counts what went by."""
 
     def __init__(
         self,
-        wanted: Filter,
+        event_filter: Filter,
         keep_emails: bool = False,
         track_span: bool = False,
         expect_private: bool = False,
     ) -> None:
         """`expect_private` is for input that a signed-in user may have saved."""
-        self.wanted, self.keep_emails, self.track_span = wanted, keep_emails, track_span
+        self.event_filter, self.keep_emails, self.track_span = event_filter, keep_emails, track_span
         self._expect_private = expect_private
         self.seen = 0
         self.types: Counter[str] = Counter()
@@ -54,14 +54,14 @@ class Sieve:
         """The other repositories, any of which an earlier hour may yet show to be renamed."""
         self._room = MAX_SET_ASIDE
 
-    def sift(self, blocks: Iterable[Records]) -> Iterator[list[Event]]:
+    def decode(self, blocks: Iterable[Records]) -> Iterator[list[Event]]:
         """Yields each block's wanted events, also if there are none, so that callers can stop."""
         for block in blocks:
             self.seen += len(block.whole) + block.passed_over
             self.types.update(map(attrgetter("type"), block.whole))
             self.types.update(block.passed_over_types)
-            records = block.whole if self.wanted.private_repos else self._public(block.whole)
-            if self.wanted.repos and records:
+            records = block.whole if self.event_filter.private_repos else self._public(block.whole)
+            if self.event_filter.repos and records:
                 self._learn_names(records)
             events = self._decode(records)
             for broken in block.broken:
@@ -87,7 +87,9 @@ class Sieve:
         return public
 
     def _withheld_if_private(self, broken: Broken) -> Broken:
-        if not self.wanted.private_repos and may_be_private(broken.text, self._expect_private):
+        if not self.event_filter.private_repos and may_be_private(
+            broken.text, self._expect_private
+        ):
             return Broken(broken.reason, WITHHELD)
         return broken
 
@@ -99,21 +101,24 @@ class Sieve:
             except UNDECODABLE:
                 continue  # counted as bad elsewhere
             named.add((repo.name or "", repo.id))
-        listed = {Name(name.lower(), id) for name, id in named if self.wanted.lists(name)}
-        self.wanted = follow(self.wanted, listed)
+        listed = {Name(name.lower(), id) for name, id in named if self.event_filter.lists(name)}
+        self.event_filter = follow(self.event_filter, listed)
         self.names |= listed
         for name, id in named:
-            if id in self.wanted.repo_ids:
+            if id in self.event_filter.repo_ids:
                 self.names.add(Name(name.lower(), id))
             elif id is not None:
                 self.unwatched_ids.append(id)
 
     def _decode(self, records: list[Record]) -> list[Event]:
-        wanted, keep_emails = None if self.wanted in _EVERYTHING else self.wanted, self.keep_emails
+        event_filter, keep_emails = (
+            None if self.event_filter in _EVERYTHING else self.event_filter,
+            self.keep_emails,
+        )
         events = []
         for record in records:
             try:
-                if (event := decode(record, wanted, keep_emails)) is not None:
+                if (event := decode(record, event_filter, keep_emails)) is not None:
                     events.append(event)
             except UNDECODABLE as error:
                 self.seen -= 1

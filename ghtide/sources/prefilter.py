@@ -17,14 +17,16 @@ _TYPE_FIELDS = {type: f'"type":"{type}"'.encode() for type in COUNTED_TYPES}
 _LOWER_CASE = bytes(range(256)).lower()
 
 
-def needles(wanted: Filter) -> list[bytes]:
+def needles(event_filter: Filter) -> list[bytes]:
     """Texts of which each wanted event holds one, in lower case; none if there is no short list."""
-    owners = {'"' + repo.partition("/")[0] for repo in wanted.repos}
+    owners = {'"' + repo.partition("/")[0] for repo in event_filter.repos}
     choices = (
-        owners and owners | set(map(str, wanted.repo_ids)),
-        {'"' + login.removesuffix(BOT_SUFFIX) for login in wanted.actors},
-        set() if wanted.enriching else _plain_parts(wanted.keywords),
-        set() if "PushEvent" in wanted.types else {f'"{type.lower()}"' for type in wanted.types},
+        owners and owners | set(map(str, event_filter.repo_ids)),
+        {'"' + login.removesuffix(BOT_SUFFIX) for login in event_filter.actors},
+        set() if event_filter.enriching else _plain_parts(event_filter.keywords),
+        set()
+        if "PushEvent" in event_filter.types
+        else {f'"{type.lower()}"' for type in event_filter.types},
     )
     texts = next((texts for texts in choices if 0 < len(texts) <= _MOST_NEEDLES), ())
     return [text.encode() for text in texts]

@@ -94,9 +94,13 @@ def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str
     return thin
 
 
-def types_judging(wanted: Filter) -> set[str]:
+def types_judging(event_filter: Filter) -> set[str]:
     """The `COUNTED_TYPES` whose being thin means that the filter's events are missing too."""
-    return {_stand_in(type) for type in wanted.types or KNOWN_TYPES if wanted.admits_type(type)}
+    return {
+        _stand_in(type)
+        for type in event_filter.types or KNOWN_TYPES
+        if event_filter.admits_type(type)
+    }
 
 
 @cache

@@ -94,19 +94,19 @@ class Ledger:
             for earlier in self.history(failed.source, failed.unit)
         )
 
-    def including(self, wanted: Filter) -> set[str]:
-        """The ids of the recorded filters that keep all that `wanted` keeps."""
-        return {id for id, recorded in self.filters.items() if recorded.includes(wanted)}
+    def including(self, event_filter: Filter) -> set[str]:
+        """The ids of the recorded filters that keep all that `event_filter` keeps."""
+        return {id for id, recorded in self.filters.items() if recorded.includes(event_filter)}
 
-    def kept_all(self, wanted: Filter) -> Callable[[Receipt], bool]:
-        """A test of whether a reading kept all that `wanted` keeps of its unit.
+    def kept_all(self, event_filter: Filter) -> Callable[[Receipt], bool]:
+        """A test of whether a reading kept all that `event_filter` keeps of its unit.
 
         Leaving private events out loses nothing where there were none, as in the archive.
         """
-        wide = self.including(wanted)
-        public = self.including(msgspec.structs.replace(wanted, private_repos=False))
+        wide = self.including(event_filter)
+        public = self.including(msgspec.structs.replace(event_filter, private_repos=False))
         return lambda receipt: receipt.filter in (wide if receipt.private else public)
 
 
-def filter_id(wanted: Filter) -> str:
-    return sha256(wanted.to_json().encode()).hexdigest()[:16]
+def filter_id(event_filter: Filter) -> str:
+    return sha256(event_filter.to_json().encode()).hexdigest()[:16]

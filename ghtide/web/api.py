@@ -56,9 +56,9 @@ def search(
     request: Request, asked: Annotated[_SearchPage, Query()], site: ThisSite
 ) -> answers.Matches:
     def read(corpus: Corpus) -> answers.Matches:
-        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
-        page = page_of_matches(corpus, terms, wanted, asked.limit, asked.after)
-        gaps = warnings(corpus.snapshot, wanted, view_of(terms))
+        terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
+        page = page_of_matches(corpus, terms, event_filter, asked.limit, asked.after)
+        gaps = warnings(corpus.snapshot, event_filter, view_of(terms))
         return answers.Matches(results=page.rows.to_pylist(), next=page.next, warnings=gaps)
 
     return site.searcher.read(read)
@@ -69,8 +69,8 @@ def search_count(
     request: Request, asked: Annotated[_Count, Query()], site: ThisSite
 ) -> answers.MatchCounts:
     def read(corpus: Corpus) -> answers.MatchCounts:
-        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
-        counts = count(corpus, terms, wanted, None if asked.by == "auto" else asked.by)
+        terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
+        counts = count(corpus, terms, event_filter, None if asked.by == "auto" else asked.by)
         return answers.MatchCounts(
             total=counts.total,
             by=counts.unit,
@@ -84,7 +84,7 @@ def search_count(
             ],
             unlisted_commits=counts.unlisted.commits if counts.unlisted else None,
             pushes_without_commits=counts.unlisted.pushes if counts.unlisted else None,
-            warnings=warnings(corpus.snapshot, wanted, view_of(terms)),
+            warnings=warnings(corpus.snapshot, event_filter, view_of(terms)),
         )
 
     return site.searcher.read(read)
@@ -98,7 +98,7 @@ def search_count(
 )
 def search_export(request: Request, asked: Annotated[_Export, Query()], site: ThisSite) -> Response:
     def write(corpus: Corpus, out: BinaryIO) -> None:
-        rows, _ = all_matches(corpus, asked.terms(), asked.wanted(request, corpus.snapshot))
+        rows, _ = all_matches(corpus, asked.terms(), asked.event_filter(request, corpus.snapshot))
         write_rows(rows, asked.format, out)
 
     saved_as = {"Content-Disposition": f'attachment; filename="matches.{asked.format}"'}
@@ -110,14 +110,14 @@ def events(
     request: Request, asked: Annotated[_EventsPage, Query()], site: ThisSite
 ) -> answers.Events:
     def read(corpus: Corpus) -> answers.Events:
-        wanted = asked.wanted(request, corpus.snapshot)
-        found, next = page_of_events(corpus, wanted, asked.limit, asked.after)
+        event_filter = asked.event_filter(request, corpus.snapshot)
+        found, next = page_of_events(corpus, event_filter, asked.limit, asked.after)
         return answers.Events(
             results=[
                 answers.StoredEvent.model_validate(one, from_attributes=True) for one in found
             ],
             next=next,
-            warnings=warnings(corpus.snapshot, wanted, "events"),
+            warnings=warnings(corpus.snapshot, event_filter, "events"),
         )
 
     return site.searcher.read(read)

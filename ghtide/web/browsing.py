@@ -31,9 +31,9 @@ class _Asked(Paged, Selection):
 @router.get("/events")
 def events(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
     def read(corpus: Corpus) -> dict[str, Any]:
-        wanted = asked.wanted(request, corpus.snapshot)
-        events, next = page_of_events(corpus, wanted, _PAGE_SIZE, asked.after)
-        gaps = warnings(corpus.snapshot, wanted, "events")
+        event_filter = asked.event_filter(request, corpus.snapshot)
+        events, next = page_of_events(corpus, event_filter, _PAGE_SIZE, asked.after)
+        gaps = warnings(corpus.snapshot, event_filter, "events")
         return {"events": list(map(_shown, events)), "next": next, "warnings": gaps}
 
     status, problem, found = 200, None, None

@@ -138,10 +138,12 @@ def report(settings: Settings, by: By | None = None, ignore: Iterable[str] = ())
 
 
 def _has_events(snapshot: Snapshot, settings: Settings, public: bool) -> bool:
-    wanted = selected(Settings(repos=settings.repos), snapshot, public=public)
+    event_filter = selected(Settings(repos=settings.repos), snapshot, public=public)
     with connect(snapshot) as db:
         return bool(
-            db.sql(f"SELECT 1 FROM events WHERE {where(wanted, 'events').text} LIMIT 1").fetchall()
+            db.sql(
+                f"SELECT 1 FROM events WHERE {where(event_filter, 'events').text} LIMIT 1"
+            ).fetchall()
         )
 
 

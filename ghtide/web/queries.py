@@ -29,7 +29,7 @@ class Selection(BaseModel):
     type: _Names = Field([], description="an event type or alias: push, pr, star (repeatable)")
     exclude_bots: bool = Field(False, description="leave out bots")
 
-    def wanted(self, request: Request, snapshot: Snapshot) -> Filter:
+    def event_filter(self, request: Request, snapshot: Snapshot) -> Filter:
         """The filter, with the server's own lists of bots. A public part gets no private event."""
         server: Settings = request.app.state.site.settings
         settings = Settings(

@@ -34,15 +34,15 @@ class _Asked(Paged, Search):
 @router.get("/search")
 def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
     def read(corpus: Corpus) -> dict[str, Any]:
-        terms, wanted = asked.terms(), asked.wanted(request, corpus.snapshot)
-        counts = count(corpus, terms, wanted)
-        page = page_of_matches(corpus, terms, wanted, _PAGE_SIZE, asked.after)
+        terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
+        counts = count(corpus, terms, event_filter)
+        page = page_of_matches(corpus, terms, event_filter, _PAGE_SIZE, asked.after)
         return {
             "counts": counts,
-            "trend": _trend(counts, wanted, asked),
+            "trend": _trend(counts, event_filter, asked),
             "matches": [(row, excerpt(row["message"], terms)) for row in page.rows.to_pylist()],
             "next": page.next,
-            "warnings": warnings(corpus.snapshot, wanted, view_of(terms)),
+            "warnings": warnings(corpus.snapshot, event_filter, view_of(terms)),
         }
 
     status, problem, found = 200, None, None
@@ -57,14 +57,14 @@ def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) 
     return render(request, "search.html", status, asked=asked, **shown)
 
 
-def _trend(counts: Counts, wanted: Filter, asked: Search) -> Chart:
+def _trend(counts: Counts, event_filter: Filter, asked: Search) -> Chart:
     """Each bar leads to its own matches."""
     periods = []
     for start, _, incomplete in counts.periods:
         end = following(start, counts.unit)
         span = {
-            "from": iso(max(start, wanted.start or start)),
-            "to": iso(min(end, wanted.end or end)),
+            "from": iso(max(start, event_filter.start or start)),
+            "to": iso(min(end, event_filter.end or end)),
         }
         label = start.strftime(_LABELS.get(counts.unit, "%Y-%m-%d"))
         periods.append(Period(label, incomplete, link("/search", asked.parameters() | span)))

@@ -10,7 +10,7 @@ from ghtide.events.times import DAY, now
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.feeds import Feeds, join_bookmarks
 from ghtide.sources.github.limits import Limits
-from ghtide.sources.github.repos import Cards
+from ghtide.sources.github.repos import RepoInfoCache
 from tests.enrich.steps import bare_push, star
 
 EVERYTHING = Filter()
@@ -31,7 +31,7 @@ def poll(github, repo):
 
     github.check_answers = False  # which takes most of the time
     with closing(GitHub(github.url, Limits(None, wait=False))) as api:
-        feeds = Feeds(api, Cards(api), keep_emails=False, releases=False)
+        feeds = Feeds(api, RepoInfoCache(api), keep_emails=False, releases=False)
         yield poll
 
 

@@ -244,12 +244,14 @@ def test_a_scheduler_that_is_not_there_says_so(monkeypatch):
 
 def test_a_lost_scheduler_ends_the_run_with_one_line(s3, s3_server):
     write_hour([event(1)])
-    with Cluster(s3_server) as doomed:
-        client = started("--source", "hours", "--store", s3, "--scheduler", doomed.address)
+    with Cluster(s3_server) as keys_to_drop:
+        client = started("--source", "hours", "--store", s3, "--scheduler", keys_to_drop.address)
         eventually(lambda: "waiting for workers" in client.stderr.readline())
         eventually(
-            lambda: doomed.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+            lambda: keys_to_drop.client.run_on_scheduler(
+                lambda dask_scheduler: len(dask_scheduler.tasks)
+            )
         )
-        doomed.scheduler.kill()
+        keys_to_drop.scheduler.kill()
         assert client.wait(60) == 1
     assert re.fullmatch(r"error: the scheduler .* is lost .*\n", client.stderr.read())

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from ghtide import GhtideError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.formats import read_records
 from ghtide.sources.prefilter import needles
 from tests.support.cli import COMMAND, cli, column, ids, rows, run, status
@@ -243,10 +243,12 @@ def test_braces_in_text_are_no_nesting_and_hide_none():
 
 
 def sifted(data, size, wanted):
-    sieve = Sieve(wanted)
+    decoder = EventDecoder(wanted)
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    found = [one.id for some in sieve.sift(read_records(chunks, needles(wanted))) for one in some]
-    return found, sieve
+    found = [
+        one.id for some in decoder.decode(read_records(chunks, needles(wanted))) for one in some
+    ]
+    return found, decoder
 
 
 MESSAGES = st.sampled_from(["x", '{"id":"7","type":"PushEvent"}', "}{", "\\", "é\u2028", '"'])
@@ -269,9 +271,9 @@ def test_recovery_finds_exactly_the_whole_events(pieces, chunk_size, watching):
         record = line(push(id, message))
         data += (record if cut is None else record[: int(len(record) * cut)]) + between
         whole += [str(id)] * (cut is None)
-    found, sieve = sifted(data, chunk_size, Filter(repos=frozenset({"acme"} if watching else ())))
+    found, decoder = sifted(data, chunk_size, Filter(repos=frozenset({"acme"} if watching else ())))
     assert found == whole
-    assert (sieve.bad > 0) == (len(whole) <= len(pieces))
+    assert (decoder.bad > 0) == (len(whole) <= len(pieces))
 
 
 @settings(max_examples=400)

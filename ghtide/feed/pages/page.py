@@ -90,12 +90,12 @@ class Page:
         self.links.append(link)
         self.changed = True
 
-    def drop(self, doomed: Callable[[Member], bool]) -> int:
+    def drop(self, keys_to_drop: Callable[[Member], bool]) -> int:
         """Removes members, and says how many. They must be IRIs with only blank nodes below."""
         graph = Graph(joined(self._parts))
         ids = (NamedNode(id[1:-1]) for id in self.members)
         members = (Member.of(id, joined(graph.description(id))) for id in ids)
-        kept = [member for member in members if not doomed(member)]
+        kept = [member for member in members if not keys_to_drop(member)]
         if dropped := len(self.members) - len(kept):
             self.members = [str(member.id) for member in kept]
             self._parts = {key: quads for member in kept for key, quads in member.parts.items()}

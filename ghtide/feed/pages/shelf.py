@@ -10,7 +10,7 @@ _MOST_HELD = 50_000
 _PAGE_WEIGHT = 5
 
 
-class Shelf:
+class OpenPages:
     def __init__(self, folder: Folder, collection: str) -> None:
         self._folder, self._collection = folder, collection
         self._last: dict[str, Page] = {}

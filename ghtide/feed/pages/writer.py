@@ -14,7 +14,7 @@ from ghtide.feed.pages.backlog import Backlog
 from ghtide.feed.pages.folder import ROOT, Folder
 from ghtide.feed.pages.layout import PAGE_SIZE
 from ghtide.feed.pages.page import Page, link_to, suffix_for, target_of
-from ghtide.feed.pages.shelf import Shelf
+from ghtide.feed.pages.shelf import OpenPages
 from ghtide.feed.pages.state import Feed
 from ghtide.feed.pages.strategies import Bucket, Strategy, condition
 from ghtide.feed.rdf.members import Member
@@ -33,7 +33,7 @@ class Writer:
         """`collection` is in Turtle. `rising` is a property whose values come in order."""
         self._folder, self._feed, self._collection, self._rising = folder, feed, collection, rising
         self._root = Page.find(folder, ROOT) or Page(folder, ROOT)
-        self._shelf, self._backlog = Shelf(folder, collection), Backlog()
+        self._shelf, self._backlog = OpenPages(folder, collection), Backlog()
         self._page_size = feed.layout.page_size or PAGE_SIZE
         self.members = feed.members
         self._strategy = None if feed.layout.strategy == "basic" else Strategy(feed.layout)
@@ -47,13 +47,13 @@ class Writer:
             self._add_to_list(member)
         self.members += 1
 
-    def remove(self, doomed: Callable[[Member], bool]) -> int:
+    def remove(self, keys_to_drop: Callable[[Member], bool]) -> int:
         """The one change that full pages undergo. It comes before any member is added."""
         self._shelf.put_away()
         before, emptied, indexes = self.members, set(), [self._root]
         for name in self._folder.page_names():
             if name != ROOT and (page := Page.find(self._folder, name)):
-                self.members -= page.drop(doomed)
+                self.members -= page.drop(keys_to_drop)
                 if page.changed:
                     page.save(self._collection)
                     emptied.update([] if page.members else [name])

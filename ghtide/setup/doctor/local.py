@@ -30,8 +30,8 @@ def values(settings: Settings) -> Verdict:
         from ghtide.rankings.places.geocoder import Geocoder
 
         Geocoder(settings.places)
-    wanted = settings.replace(repos=(), watchlist=None).filter()  # those have their own check
-    return Verdict("ok", f"valid; from each repository, runs keep {wanted.describe()}")
+    event_filter = settings.replace(repos=(), watchlist=None).filter()  # those have their own check
+    return Verdict("ok", f"valid; from each repository, runs keep {event_filter.describe()}")
 
 
 @check("watch-list", "write one owner or owner/name a line, in the file that is named", timed=False)
@@ -59,10 +59,10 @@ def hooks(settings: Settings) -> Verdict:
         return Verdict("skipped", "no hooks file is set")
     with redirect_stdout(sys.stderr):  # what the file prints is no part of the report
         loaded = Hooks(load_processor(file))
-    wanted = Filter()
+    event_filter = Filter()
     with suppress(UsageError):  # the checks above report it
-        wanted = settings.filter(CLOUD_TYPES if settings.project_id else ())
-    if problem := next(loaded.unreachable(wanted), None):
+        event_filter = settings.filter(CLOUD_TYPES if settings.project_id else ())
+    if problem := next(loaded.unreachable(event_filter), None):
         detail, _, fix = problem.partition("; ")
         return Verdict("warning", detail, fix)
     handled = some(list(filter(loaded.handles, KNOWN_TYPES))) or "nothing yet"

@@ -59,10 +59,10 @@ def _is_writable(folder: Path) -> bool:
 
 @check("source", "check the source's name, the network and HTTPS_PROXY")
 def source(settings: Settings, online: bool) -> Verdict:
-    wanted, start, end = Filter(), None, None
+    event_filter, start, end = Filter(), None, None
     with suppress(UsageError):  # the check of the settings reports it
-        wanted, (start, end) = settings.filter(), settings.span()
-    sites = choose_sites(settings, wanted)
+        event_filter, (start, end) = settings.filter(), settings.span()
+    sites = choose_sites(settings, event_filter)
     name = sites.location
     if name in ("bigquery", FIRESTORE):
         return Verdict("ok", f"{name}, in the project {settings.project()}")

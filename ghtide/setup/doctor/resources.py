@@ -6,7 +6,7 @@ from typing import Any
 from ghtide.cloud.services import Services
 from ghtide.config import Settings
 from ghtide.events.times import DAY, HOUR, floor_day, floor_hour, iso, now
-from ghtide.gcp import calling, exceptions, grpc_client, persistently
+from ghtide.gcp import calling, exceptions, grpc_client, retry_options
 from ghtide.setup.doctor.findings import Finding, Verdict, check
 from ghtide.wording import counted
 
@@ -114,7 +114,7 @@ def _processor(settings: Settings) -> Verdict:
 
 @check("dead letters", _REACH)
 def _dead_letters(settings: Settings) -> Verdict:
-    if count := _services(settings).letters.count():
+    if count := _services(settings).dead_letters.count():
         waiting = f"{counted(count, 'message')} could not be stored"
         return Verdict("warning", waiting, "'ghtide dead-letters' lists, replays and discards them")
     return Verdict("ok", "there are none")
@@ -143,6 +143,6 @@ def _get(client_class: Any, kind: str, path: str) -> Any:
     """A topic or a subscription; `None` if there is no such."""
     with calling("Pub/Sub"), grpc_client(client_class, "PUBSUB_EMULATOR_HOST") as client:
         try:
-            return getattr(client, f"get_{kind}")({kind: path}, **persistently(_RETRY_SECONDS))
+            return getattr(client, f"get_{kind}")({kind: path}, **retry_options(_RETRY_SECONDS))
         except exceptions.NotFound:
             return None

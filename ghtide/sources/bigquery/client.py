@@ -12,7 +12,7 @@ import pyarrow as pa
 from ghtide.errors import GhtideError
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name, follow
-from ghtide.gcp import calling, exceptions, grpc_client, persistently
+from ghtide.gcp import calling, exceptions, grpc_client, retry_options
 from ghtide.sources.bigquery.rows import (
     count_by_hour_and_type,
     ids_and_names,
@@ -65,28 +65,32 @@ class BigQuery:
         """Each hour's rows, by type. Tables only grow, so a changed count means new rows."""
         return self._count(table, "created_at IS NOT NULL", _TIME_AND_TYPE_BYTES * table.rows)
 
-    def count(self, table: DayTable, hours: Iterable[datetime], wanted: Filter) -> int:
+    def count(self, table: DayTable, hours: Iterable[datetime], event_filter: Filter) -> int:
         """The rows that `read` would give, without touching their payloads."""
-        where = restriction(table, hours, wanted)
+        where = restriction(table, hours, event_filter)
         return sum(map(Counter.total, self._count(table, where, _NAME_BYTES * table.rows).values()))
 
-    def followed(self, table: DayTable, wanted: Filter, names: set[Name]) -> Filter:
+    def followed(self, table: DayTable, event_filter: Filter, names: set[Name]) -> Filter:
         """The filter with the ids of its `owner/name` entries, so that a scan finds them renamed.
 
         Those that `names` lacks are looked for in the table, and added to it.
         """
         known = {name.repo for name in names if name.repo_id}
-        unknown = frozenset(entry for entry in wanted.repos - known if "/" in entry)
+        unknown = frozenset(entry for entry in event_filter.repos - known if "/" in entry)
         if unknown and not table.early:
             [where] = on_names(Filter(repos=unknown))
             for batch in self._scan(table, ["repo"], where, _NAME_BYTES * table.rows):
                 names |= {Name(n.lower(), id) for id, n in ids_and_names(batch["repo"], "name")}
-        return follow(wanted, names)
+        return follow(event_filter, names)
 
-    def read(self, table: DayTable, hours: Iterable[datetime], wanted: Filter) -> Iterator[Records]:
+    def read(
+        self, table: DayTable, hours: Iterable[datetime], event_filter: Filter
+    ) -> Iterator[Records]:
         """One scan for all the hours. It gives at least the rows that the filter keeps."""
         columns = [*_COLUMNS, "other"] if table.early else _COLUMNS
-        for batch in self._scan(table, columns, restriction(table, hours, wanted), table.bytes):
+        for batch in self._scan(
+            table, columns, restriction(table, hours, event_filter), table.bytes
+        ):
             for offset in range(0, batch.num_rows, _ROWS_AT_ONCE):
                 yield records_in(batch.slice(offset, _ROWS_AT_ONCE))
 
@@ -128,7 +132,7 @@ class BigQuery:
                 parent=f"projects/{self._project}",
                 read_session=request,
                 max_stream_count=1,
-                **persistently(_PATIENCE),
+                **retry_options(_PATIENCE),
             )
             for stream in session.streams:  # there is none if no row can match
                 schema = pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))

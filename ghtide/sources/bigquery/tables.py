@@ -34,7 +34,7 @@ def days_holding(start: datetime, end: datetime) -> list[datetime]:
     return [first + number * DAY for number in range((floor_day(end - HOUR) - first).days + 2)]
 
 
-def restriction(table: DayTable, hours: Iterable[datetime], wanted: Filter) -> str:
+def restriction(table: DayTable, hours: Iterable[datetime], event_filter: Filter) -> str:
     spans: list[list[datetime]] = []
     for hour in sorted(hours):
         if spans and spans[-1][1] == hour:
@@ -45,14 +45,14 @@ def restriction(table: DayTable, hours: Iterable[datetime], wanted: Filter) -> s
         f"(created_at >= {_timestamp(start)} AND created_at < {_timestamp(end)})"
         for start, end in spans
     )
-    conditions = [f"({during})", *type_conditions(wanted)]
+    conditions = [f"({during})", *type_conditions(event_filter)]
     if not table.early:
-        conditions += on_names(wanted)
+        conditions += on_names(event_filter)
     return " AND ".join(conditions)
 
 
-def on_names(wanted: Filter) -> list[str]:
-    return name_conditions(wanted, repo="repo.name", repo_id="repo.id", actor="actor.login")
+def on_names(event_filter: Filter) -> list[str]:
+    return name_conditions(event_filter, repo="repo.name", repo_id="repo.id", actor="actor.login")
 
 
 def _timestamp(time: datetime) -> str:

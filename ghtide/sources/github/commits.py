@@ -14,7 +14,7 @@ from ghtide.events.event import Author, Commit, Event
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import Fetched
 from ghtide.sources.github.failures import GoneError, UnanswerableError
-from ghtide.sources.github.repos import Card, Cards, path_of
+from ghtide.sources.github.repos import RepoInfo, RepoInfoCache, path_of
 
 MOST_COMMITS = 10_000
 """Of one push. Without paging, a comparison gives only 250."""
@@ -57,8 +57,8 @@ class _Comparison(msgspec.Struct):
 
 
 class Commits:
-    def __init__(self, github: GitHub, cards: Cards, keep_emails: bool) -> None:
-        self._github, self._cards, self._keep_emails = github, cards, keep_emails
+    def __init__(self, github: GitHub, repo_infos: RepoInfoCache, keep_emails: bool) -> None:
+        self._github, self._repo_infos, self._keep_emails = github, repo_infos, keep_emails
 
     def of(self, push: Event) -> Pushed:
         """Raises `PrivateError` if the repository has become private since."""
@@ -79,15 +79,15 @@ class Commits:
             raise GoneError("the push names no commit")
         if head == before or not head.strip("0"):  # the latter deletes a branch
             return [], True
-        card = self._cards.of(push.repo or "")
-        path, size = path_of(card.full_name), fields.size
+        info = self._repo_infos.of(push.repo or "")
+        path, size = path_of(info.full_name), fields.size
         with suppress(GoneError, UnanswerableError):
             if before and before.strip("0"):
                 return self._moved(path, before, head)
-            if isinstance(size, int) or (before and _is_default(fields.ref, card)):
+            if isinstance(size, int) or (before and _is_default(fields.ref, info)):
                 return self._ancestry(path, head, size)
             # A new branch brings what the default one lacks, unless it has been merged since.
-            found, whole = self._compare(path, quote(card.default_branch or "HEAD"), head)
+            found, whole = self._compare(path, quote(info.default_branch or "HEAD"), head)
             if found:
                 return found, whole
         try:
@@ -136,6 +136,6 @@ def _sha(value: str | None) -> str | None:
     return value if value and _SHA.fullmatch(value) else None
 
 
-def _is_default(ref: str | None, card: Card) -> bool:
+def _is_default(ref: str | None, info: RepoInfo) -> bool:
     """A push that creates the default branch brings all of its history."""
-    return ref == f"refs/heads/{card.default_branch}"
+    return ref == f"refs/heads/{info.default_branch}"

@@ -13,7 +13,7 @@ from ghtide.events.times import iso, now
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.commits import Commits, Pushed
 from ghtide.sources.github.failures import GoneError, PrivateError
-from ghtide.sources.github.repos import Cards, path_of
+from ghtide.sources.github.repos import RepoInfoCache, path_of
 
 _OF_PULL = ("title", "body", "user", "labels", "draft", "html_url", "created_at")
 _OF_CLOSING = ("merged", "merged_at", "closed_at")
@@ -24,8 +24,8 @@ class Enricher:
     """It never raises. An event that it cannot help has `enriched` false."""
 
     def __init__(self, github: GitHub, keep_emails: bool) -> None:
-        self.github, self.cards = github, Cards(github)
-        self.commits = Commits(github, self.cards, keep_emails)
+        self.github, self.repo_infos = github, RepoInfoCache(github)
+        self.commits = Commits(github, self.repo_infos, keep_emails)
         self.failure: GhtideError | None = None
         """The latest that asking again may mend."""
 
@@ -37,13 +37,13 @@ class Enricher:
             return self.with_commits(event, self.pushed(event))
         return self._with_pull_request(event) if event.type == "PullRequestEvent" else event
 
-    def complete_if_wanted(self, event: Event, wanted: Filter) -> Event | None:
+    def complete_if_wanted(self, event: Event, event_filter: Filter) -> Event | None:
         """`complete`, or `None` for a push whose commits turn out to hold none of the keywords."""
-        if not event.lacks_commits or wanted.finds_keyword(event):
+        if not event.lacks_commits or event_filter.finds_keyword(event):
             return self.complete(event)
         pushed = self.pushed(event)
         completed = self.with_commits(event, pushed)
-        is_ruled_out = pushed and completed.enriched and not pushed.holds_any(wanted.keywords)
+        is_ruled_out = pushed and completed.enriched and not pushed.holds_any(event_filter.keywords)
         return None if is_ruled_out else completed
 
     def pushed(self, push: Event) -> Pushed | None:
@@ -72,7 +72,7 @@ class Enricher:
         if not isinstance(told, dict) or "title" in told or type(told.get("number")) is not int:
             return event
         try:
-            path = path_of(self.cards.of(event.repo or "").full_name)
+            path = path_of(self.repo_infos.of(event.repo or "").full_name)
             pull = self.github.get(f"{path}/pulls/{told['number']}", dict[str, Any])
         except GhtideError as error:
             if not isinstance(error, GoneError | PrivateError):

@@ -20,10 +20,10 @@ from ghtide.events.filter import Filter
 from ghtide.events.record import UNDECODABLE, Account, Record, Repo
 from ghtide.events.releases import id_of_release, release_key
 from ghtide.events.times import DAY, iso
-from ghtide.sources.decoder import Sieve
+from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.failures import GoneError, UnanswerableError
-from ghtide.sources.github.repos import Card, Cards, path_of
+from ghtide.sources.github.repos import RepoInfo, RepoInfoCache, path_of
 from ghtide.sources.records import Records
 
 DEPTH = 300
@@ -70,7 +70,7 @@ def join_bookmarks(newest_first: Iterable[Bookmark]) -> Bookmark | None:
 class Poll(NamedTuple):
     events: list[Event]
     """The wanted ones that the last bookmark had not seen, by date."""
-    sieve: Sieve
+    decoder: EventDecoder
     bookmark: Bookmark
     gap: str | None
     """Says so if events may have come and gone since the last poll."""
@@ -90,7 +90,7 @@ class _Feed:
         for record in entry.whole:
             if record.id:  # the rest can change, as with a rename
                 identity = f"{record.created_at} {record.type} {record.id}".encode()
-            with suppress(*UNDECODABLE):  # the sieve counts it as bad
+            with suppress(*UNDECODABLE):  # the decoder counts it as bad
                 self.dates.add(instant(record.created_at)[0])
         self.entries[urlsafe_b64encode(sha256(identity).digest()[:6]).decode()] = entry
 
@@ -107,14 +107,16 @@ class _Feed:
 
 
 class Feeds:
-    def __init__(self, github: GitHub, cards: Cards, keep_emails: bool, releases: bool) -> None:
-        self._github, self._cards = github, cards
+    def __init__(
+        self, github: GitHub, repo_infos: RepoInfoCache, keep_emails: bool, releases: bool
+    ) -> None:
+        self._github, self._repo_infos = github, repo_infos
         self._keep_emails, self._releases = keep_emails, releases
 
     def poll(
         self,
         repo: str,
-        wanted: Filter,
+        event_filter: Filter,
         last: Bookmark | None,
         polled_at: datetime | None = None,
         afresh: bool = False,
@@ -131,26 +133,28 @@ class Feeds:
         if feed:
             bookmark = _advance(bookmark, feed, records)
         releases: list[dict[str, Any]] = []
-        if self._releases and wanted.admits_type("ReleaseEvent"):
+        if self._releases and event_filter.admits_type("ReleaseEvent"):
             bookmark, releases = self._read_releases(repo, bookmark)
         if bookmark == start and not gap:
             return None
 
         if records.whole or records.broken or releases:
-            card = self._cards.of(repo)
+            info = self._repo_infos.of(repo)
             # By its id too, so that it is kept under any name.
-            wanted = replace(wanted, repos=frozenset([repo]), repo_ids=frozenset([card.id]))
+            event_filter = replace(
+                event_filter, repos=frozenset([repo]), repo_ids=frozenset([info.id])
+            )
             for release in releases:
-                records.add(msgspec.json.encode(_as_event(release, card)))
-            records.whole = [_with_repository(record, card) for record in records.whole]
-        sieve = Sieve(wanted, self._keep_emails)
-        events = {event.key: event for block in sieve.sift([records]) for event in block}
+                records.add(msgspec.json.encode(_as_event(release, info)))
+            records.whole = [_with_repository(record, info) for record in records.whole]
+        decoder = EventDecoder(event_filter, self._keep_emails)
+        events = {event.key: event for block in decoder.decode([records]) for event in block}
         for event in list(events.values()):
             twin = release_key(event)
             if twin and twin != event.key:
                 events.pop(twin, None)
         newest_first = sorted(events.values(), key=lambda event: event.created_at, reverse=True)
-        return Poll(newest_first[::-1], sieve, bookmark, gap)
+        return Poll(newest_first[::-1], decoder, bookmark, gap)
 
     def _gap(self, feed: _Feed | None, last: Bookmark, polled_at: datetime | None) -> str | None:
         if feed and feed.overlaps(last):
@@ -238,26 +242,26 @@ def _advance(last: Bookmark, feed: _Feed, unseen: Records) -> Bookmark:
     return replace(last, page_etags=tuple(feed.etags), seen=seen, newest_event=newest)
 
 
-def _with_repository(record: Record, card: Card) -> Record:
+def _with_repository(record: Record, info: RepoInfo) -> Record:
     """A fork's event can have `"repo": {}`. It belongs to the repository whose feed has it."""
     if record.repo not in (None, Repo()):
         return record
-    return replace(record, repo=Repo(card.id, card.full_name), org=record.org or _org_of(card))
+    return replace(record, repo=Repo(info.id, info.full_name), org=record.org or _org_of(info))
 
 
-def _org_of(card: Card) -> Account | None:
-    owner = card.owner
+def _org_of(info: RepoInfo) -> Account | None:
+    owner = info.owner
     return Account(owner.id, owner.login) if owner and owner.type == "Organization" else None
 
 
-def _as_event(release: dict[str, Any], card: Card) -> dict[str, Any]:
+def _as_event(release: dict[str, Any], info: RepoInfo) -> dict[str, Any]:
     return {
         "id": id_of_release(release.get("id")),
         "type": "ReleaseEvent",
         "actor": release.get("author"),
-        "repo": {"id": card.id, "name": card.full_name},
-        "org": _org_of(card),
+        "repo": {"id": info.id, "name": info.full_name},
+        "org": _org_of(info),
         "payload": {"action": "published", "release": release},
-        "public": not card.private,
+        "public": not info.private,
         "created_at": release["published_at"],
     }

@@ -89,7 +89,7 @@ def login_of(github: GitHub, id: int) -> str | None:
 def repository_by_id(github: GitHub, id: int) -> Node | Failed | None:
     """Finds a repository whose old name no longer leads to it. It is `None` if it is gone."""
     try:
-        name = github.get(f"/repositories/{id}", repos.Card).full_name
+        name = github.get(f"/repositories/{id}", repos.RepoInfo).full_name
     except GoneError:
         return None
     [(_, node)] = repos.look_up(github, [name])
@@ -142,15 +142,15 @@ def all_users(github: GitHub, after_id: int) -> Iterator[tuple[list[User], int]]
 
 def all_repositories(github: GitHub, after_id: int) -> Iterator[tuple[list[Repository], int]]:
     """Likewise. On an Enterprise server the list has internal ones too."""
-    for page, _ in github.pages(f"/repositories?since={after_id}", list[repos.Card | None]):
-        if cards := [card for card in page if card]:
-            allowed = (card for card in cards if github.private_repos or not card.private)
-            yield list(map(_repository, allowed)), cards[-1].id
+    for page, _ in github.pages(f"/repositories?since={after_id}", list[repos.RepoInfo | None]):
+        if repo_infos := [info for info in page if info]:
+            allowed = (info for info in repo_infos if github.private_repos or not info.private)
+            yield list(map(_repository, allowed)), repo_infos[-1].id
 
 
-def _repository(card: repos.Card) -> Repository:
-    owner = card.owner or repos.Owner()
+def _repository(info: repos.RepoInfo) -> Repository:
+    owner = info.owner or repos.Owner()
     is_organisation = owner.type == "Organization" if owner.type else None
     return Repository(
-        owner.login, owner.id, None, card.full_name, card.id, is_organisation, is_fork=card.fork
+        owner.login, owner.id, None, info.full_name, info.id, is_organisation, is_fork=info.fork
     )

@@ -31,7 +31,7 @@ class Owner(Account):
     type: str | None = None
 
 
-class Card(msgspec.Struct):
+class RepoInfo(msgspec.Struct):
     """A repository as REST describes it."""
 
     id: int
@@ -42,29 +42,29 @@ class Card(msgspec.Struct):
     owner: Owner | None = None
 
 
-class Cards:
+class RepoInfoCache:
     """Asks once about each repository, before anything of it is kept."""
 
     def __init__(self, github: GitHub) -> None:
         self._github = github
-        self._known: dict[str, Card | str] = {}
+        self._known: dict[str, RepoInfo | str] = {}
 
     @property
     def found_none(self) -> bool:
         """So far. At a wrong address, every repository seems to be gone."""
-        return bool(self._known) and all(isinstance(card, str) for card in self._known.values())
+        return bool(self._known) and all(isinstance(info, str) for info in self._known.values())
 
-    def of(self, repo: str) -> Card:
+    def of(self, repo: str) -> RepoInfo:
         if (key := repo.lower()) not in self._known:
             try:
-                self._known[key] = self._github.get(path_of(repo), Card)
+                self._known[key] = self._github.get(path_of(repo), RepoInfo)
             except GoneError as error:
                 self._known[key] = str(error)
-        if isinstance(card := self._known[key], str):
-            raise GoneError(card)
-        if card.private and not self._github.private_repos:
+        if isinstance(info := self._known[key], str):
+            raise GoneError(info)
+        if info.private and not self._github.private_repos:
             raise PrivateError(PRIVATE)
-        return card
+        return info
 
 
 def path_of(repo: str) -> str:

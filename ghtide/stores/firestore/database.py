@@ -8,7 +8,7 @@ from typing import Any
 from google.cloud import firestore
 from google.cloud.firestore_v1.base_query import FieldFilter
 
-from ghtide.gcp import batched, calling, persistently
+from ghtide.gcp import batched, calling, retry_options
 
 Fields = dict[str, Any]
 Condition = tuple[str, str, Any]
@@ -27,7 +27,7 @@ class Database:
     def __init__(self, project: str, name: str, patience: float) -> None:
         self.project, self.name = project, name
         self.path = f"projects/{project}/databases/{name}"
-        self.persistently = persistently(patience)
+        self.retry_options = retry_options(patience)
 
     @cached_property
     def client(self) -> Any:
@@ -38,7 +38,7 @@ class Database:
         """By the clock that stamps documents, which this machine's may be ahead of."""
         with calling("Firestore"):
             return plain_time(
-                self.client.document("state/clock").get(**self.persistently).read_time
+                self.client.document("state/clock").get(**self.retry_options).read_time
             )
 
     def get(self, path: str) -> Fields | None:
@@ -47,7 +47,9 @@ class Database:
     def get_many(self, paths: Iterable[str], only: list[str] | None = None) -> dict[str, Fields]:
         references = list(map(self.client.document, paths))
         with calling("Firestore"):
-            found = self.client.get_all(references, only, **self.persistently) if references else ()
+            found = (
+                self.client.get_all(references, only, **self.retry_options) if references else ()
+            )
             return {one.reference.path: one.to_dict() for one in found if one.exists}
 
     def find(
@@ -67,7 +69,7 @@ class Database:
         if only is not None:
             query = query.select(only or ["__name__"])
         with calling("Firestore"):
-            for one in query.stream(**self.persistently):
+            for one in query.stream(**self.retry_options):
                 yield one.reference.path, one.to_dict()
 
     def merge(self, documents: dict[str, Fields]) -> None:
@@ -91,4 +93,4 @@ class Database:
 
     def _commit(self, batch: Any) -> None:
         with calling("Firestore"):
-            batch.commit(**self.persistently)
+            batch.commit(**self.retry_options)

@@ -53,7 +53,7 @@ class DeadLetters:
 
     def count(self) -> int:
         with calling("Firestore"):
-            counted = self._db.client.collection(DEAD_LETTERS).count().get(**self._db.persistently)
+            counted = self._db.client.collection(DEAD_LETTERS).count().get(**self._db.retry_options)
         return int(counted[0][0].value)
 
     def all(self) -> Iterator[Letter]:
@@ -77,7 +77,7 @@ class DeadLetters:
         """Unless it has failed again since it was listed, as a replayed one may have."""
         client, path = self._db.client, f"{DEAD_LETTERS}/{letter.id}"
         with calling("Firestore"):
-            current = client.document(path).get(["failed_at"], **self._db.persistently)
+            current = client.document(path).get(["failed_at"], **self._db.retry_options)
             if not current.exists or current.get("failed_at") != letter.failed_at:
                 return
             batch = client.batch()
@@ -87,4 +87,4 @@ class DeadLetters:
             for part in part_paths(letter.parts) if letter.parts else ():
                 batch.delete(client.document(part))
             with suppress(exceptions.FailedPrecondition):
-                batch.commit(**self._db.persistently)
+                batch.commit(**self._db.retry_options)

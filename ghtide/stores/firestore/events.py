@@ -89,7 +89,7 @@ class EventStore:
 
     def _send(self, request: Any, written: Written) -> None:
         """BatchWrite gives a status for each write. `BulkWriter` would drop failures silently."""
-        patience = self._db.persistently["retry"]
+        patience = self._db.retry_options["retry"]
         deadline, pause = time.monotonic() + patience.timeout, 0.2
         while request.writes:
             again = []
@@ -118,7 +118,7 @@ class EventStore:
         with calling("Firestore"):
             try:
                 response = self._api.batch_write(
-                    BatchWriteRequest.wrap(request), metadata=owner, **self._db.persistently
+                    BatchWriteRequest.wrap(request), metadata=owner, **self._db.retry_options
                 )
             except exceptions.InvalidArgument as error:
                 if len(request.writes) == 1:

@@ -130,7 +130,7 @@ class HourLedger:
         """Closes the hour if nothing is pending, and drops the lists that are no longer needed."""
         client = self._db.client
         with calling("Firestore"):
-            before = client.document(_path(hour)).get(**self._db.persistently)
+            before = client.document(_path(hour)).get(**self._db.retry_options)
         published = self._lists(hour, "published", ("open", "==", True))
         finished = self._lists(hour, "finished")
         marks: set[bytes] = set().union(*published.values())
@@ -144,7 +144,7 @@ class HourLedger:
             batch.update(client.document(path), {"open": False})
         with calling("Firestore"):
             try:
-                batch.commit(**self._db.persistently)
+                batch.commit(**self._db.retry_options)
             except exceptions.FailedPrecondition:
                 return False  # more was published or arrived meanwhile; the next run will see
         # A list with other marks is of publishes that their extractor has yet to record.

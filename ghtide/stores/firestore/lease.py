@@ -45,14 +45,14 @@ def lease(db: Database, name: str, seconds: float, at_most: float) -> Iterator[t
 def _take(db: Database, path: str, holder: str, seconds: float) -> bool:
     document = db.client.document(path)
     with calling("Firestore"):
-        current = document.get(**db.persistently)
+        current = document.get(**db.retry_options)
         fields = {"holder": holder, "until": current.read_time + timedelta(seconds=seconds)}
         try:
             if not current.exists:
-                document.create(fields, **db.persistently)
+                document.create(fields, **db.retry_options)
             elif current.get("holder") == holder or current.get("until") <= current.read_time:
                 unchanged = db.client.write_option(last_update_time=current.update_time)
-                document.update(fields, unchanged, **db.persistently)
+                document.update(fields, unchanged, **db.retry_options)
             else:
                 return False
         except (exceptions.AlreadyExists, exceptions.FailedPrecondition):

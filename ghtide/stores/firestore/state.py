@@ -75,14 +75,14 @@ class State:
         found = self._db.find(FILTERS)
         return {path.rpartition("/")[2]: Filter.from_json(one["json"]) for path, one in found}
 
-    def register(self, wanted: Filter, filters: dict[str, Filter]) -> str:
+    def register(self, event_filter: Filter, filters: dict[str, Filter]) -> str:
         """The filter's id. A new one is recorded, and added to `filters`."""
         for id, recorded in filters.items():
-            if recorded == wanted:
+            if recorded == event_filter:
                 return id
-        id = filter_id(wanted)
-        self._db.merge({f"{FILTERS}/{id}": {"json": wanted.to_json()}})
-        filters[id] = wanted
+        id = filter_id(event_filter)
+        self._db.merge({f"{FILTERS}/{id}": {"json": event_filter.to_json()}})
+        filters[id] = event_filter
         return id
 
     def usage(self, month: datetime) -> Usage:

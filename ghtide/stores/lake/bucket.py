@@ -127,7 +127,7 @@ class Bucket(msgspec.Struct, frozen=True):
             yield from threads.map(read, items)
 
     @contextmanager
-    def marked(self, writer: str) -> Iterator[None]:
+    def writer_lease(self, writer: str) -> Iterator[None]:
         ended = threading.Event()
 
         def beat() -> None:
@@ -147,9 +147,9 @@ class Bucket(msgspec.Struct, frozen=True):
             with suppress(GhtideError):
                 self.evict(writer)
         heart.join()
-        self.bury(writer)
+        self.dead_letter(writer)
 
-    def is_marked(self, writer: str) -> bool:
+    def has_lease(self, writer: str) -> bool:
         return self.modified(_permit(writer)) is not None
 
     def writers(self, asker: str, wait: bool = False) -> dict[str, bool]:
@@ -170,7 +170,7 @@ class Bucket(msgspec.Struct, frozen=True):
     def evict(self, writer: str) -> None:
         self.delete([_permit(writer)])
 
-    def bury(self, writer: str) -> None:
+    def dead_letter(self, writer: str) -> None:
         self.delete([_beat(writer)])
 
     def _store(self) -> AbstractContextManager[ObjectStore]:

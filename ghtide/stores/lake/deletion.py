@@ -18,7 +18,7 @@ from ghtide.stores.erasure import Erasure
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import has_facts_about, without_people
 from ghtide.stores.lake.files import DataFile, read_columns
-from ghtide.stores.lake.metadata import BadRecord, Deletion, FilterNote
+from ghtide.stores.lake.metadata import BadRecord, Deletion, FilterRecord
 from ghtide.stores.lake.rows import about, forgotten_keys, with_column, without
 from ghtide.stores.lake.schema import ABOUT_EVENTS, FACTS, TIME, Kind
 from ghtide.stores.lake.snapshot import Snapshot
@@ -69,7 +69,7 @@ class _Change:
 
     def commit(self, deletion: Deletion) -> int:
         writer = self.writer
-        self.added += metadata.write_notes(
+        self.added += metadata.write_metadata(
             writer.folder, "deletions", [deletion], writer.next_batch()
         )
         try:
@@ -145,9 +145,9 @@ def forget(writer: Writer, login: str) -> Erasure:
         person = Forgotten(map(digest, _identities(snapshot, login)))
         keys_in = partial(forgotten_keys, snapshot.root, forgotten=person)
         theirs.update(*snapshot.root.map(keys_in, snapshot.files("events")))
-        doomed = pa.array(theirs, pa.string())
+        keys_to_drop = pa.array(theirs, pa.string())
         for file in snapshot.files("events", "commits", *ABOUT_EVENTS) if theirs else ():
-            change.thin_out(file, lambda table: without(table, doomed))
+            change.thin_out(file, lambda table: without(table, keys_to_drop))
         counts = Counter(
             event=change.rows_removed("events"), commit=change.rows_removed("commits", "fetched")
         )
@@ -213,7 +213,7 @@ def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
     counts: Counter[str] = Counter()
 
     def revise(kind: Kind, type: type[T], revised: Callable[[T], T | None]) -> None:
-        before = metadata.read_notes(change.snapshot, kind, type)
+        before = metadata.read_metadata(change.snapshot, kind, type)
         after = list(map(revised, before))
         if after == before:
             return
@@ -221,15 +221,15 @@ def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
         counts[noun] += sum(old != new for old, new in zip(before, after, strict=True))
         writer, kept = change.writer, list(filter(None, after))
         change.removed += change.snapshot.files(kind)
-        change.added += metadata.write_notes(writer.folder, kind, kept, writer.next_batch())
+        change.added += metadata.write_metadata(writer.folder, kind, kept, writer.next_batch())
 
-    def without_person(note: FilterNote) -> FilterNote:
+    def without_person(note: FilterRecord) -> FilterRecord:
         recorded = Filter.from_json(note.filter)
         masked = person.mask(recorded)
-        return note if masked == recorded else FilterNote(note.id, masked.to_json())
+        return note if masked == recorded else FilterRecord(note.id, masked.to_json())
 
     revise("bad", BadRecord, lambda record: None if record.mentions(person) else record)
     revise("names", Name, lambda name: None if person.mentioned_in(name.repo) else name)
     revise("ledger", Receipt, lambda receipt: receipt.without(person))
-    revise("filters", FilterNote, without_person)
+    revise("filters", FilterRecord, without_person)
     return counts

@@ -97,14 +97,14 @@ class Disk(msgspec.Struct, frozen=True):
         return map(read, items)
 
     @contextmanager
-    def marked(self, writer: str) -> Iterator[None]:
+    def writer_lease(self, writer: str) -> Iterator[None]:
         with self._lock(writer):
             self._mark(writer).touch()
             yield
             self._mark(writer).unlink()
-        self.bury(writer)
+        self.dead_letter(writer)
 
-    def is_marked(self, writer: str) -> bool:
+    def has_lease(self, writer: str) -> bool:
         return self._mark(writer).exists()
 
     def writers(self, asker: str, wait: bool = False) -> dict[str, bool]:
@@ -114,7 +114,7 @@ class Disk(msgspec.Struct, frozen=True):
     def evict(self, writer: str) -> None:
         """A writer that seems dead here is dead."""
 
-    def bury(self, writer: str) -> None:
+    def dead_letter(self, writer: str) -> None:
         self.delete(f"{_WRITERS}/{writer}.{suffix}" for suffix in ("began", "lock"))
 
     def _mark(self, writer: str) -> Path:

@@ -98,7 +98,7 @@ class Folder(msgspec.Struct, frozen=True):
     def finish(self, path: str, file: pa.NativeFile) -> int:
         """Makes the file last, and gives its size. One that is too late for a sweep is deleted."""
         size = self.root.finish(path, file)
-        if self.outlives_writer and not self.root.is_marked(self.writer):
+        if self.outlives_writer and not self.root.has_lease(self.writer):
             self.root.delete([path])
             raise FileNotFoundError(f"the run that {path} was for has ended")
         return size

@@ -10,7 +10,7 @@ from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, Folder
-from ghtide.stores.lake.metadata import BadRecord, FilterNote
+from ghtide.stores.lake.metadata import BadRecord, FilterRecord
 from ghtide.stores.lake.rows import revise
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.staging import Part
@@ -19,7 +19,7 @@ from ghtide.stores.ledger import Receipt, filter_id
 
 class Load(msgspec.Struct, frozen=True):
     receipt: Receipt
-    wanted: Filter
+    event_filter: Filter
     batch: int
     parts: list[Part] = []
     bad: list[BadRecord] = []
@@ -34,17 +34,17 @@ class Load(msgspec.Struct, frozen=True):
     def files(self) -> list[DataFile]:
         return [file for part in self.parts for file in part.files] + self.facts
 
-    def revised(self, folder: Folder, doomed: list[set[str]], batch: int) -> "Load":
+    def revised(self, folder: Folder, keys_to_drop: list[set[str]], batch: int) -> "Load":
         """With each part less its doomed keys, and with this batch number."""
         parts = [
             revised
-            for part, keys in zip(self.parts, doomed, strict=True)
+            for part, keys in zip(self.parts, keys_to_drop, strict=True)
             for revised in revise(folder, part, keys, batch)
         ]
-        return replace(self, parts=parts, batch=batch, turned_away=frozenset().union(*doomed))
+        return replace(self, parts=parts, batch=batch, turned_away=frozenset().union(*keys_to_drop))
 
 
-def stage_notes(
+def stage_metadata(
     folder: Folder, snapshot: Snapshot, loads: list[Load]
 ) -> tuple[list[Receipt], list[DataFile]]:
     """The loads' receipts as they are recorded, and files with all the notes that are new."""
@@ -52,20 +52,22 @@ def stage_notes(
     ids = {recorded: id for id, recorded in metadata.read_filters(snapshot).items()}
     masked, new_filters, receipts = cache(forgotten.mask), [], []
     for load in loads:
-        wanted = masked(replace(load.wanted, repo_ids=frozenset()))
-        if wanted not in ids:
-            ids[wanted] = filter_id(wanted)
-            new_filters.append(FilterNote(ids[wanted], wanted.to_json()))
+        event_filter = masked(replace(load.event_filter, repo_ids=frozenset()))
+        if event_filter not in ids:
+            ids[event_filter] = filter_id(event_filter)
+            new_filters.append(FilterRecord(ids[event_filter], event_filter.to_json()))
         added = sum(part.events.rows for part in load.parts)
-        receipts.append(replace(load.receipt, filter=ids[wanted], added=added).without(forgotten))
+        receipts.append(
+            replace(load.receipt, filter=ids[event_filter], added=added).without(forgotten)
+        )
 
     names = {n for load in loads for n in load.names if not forgotten.mentioned_in(n.repo)}
     names -= set(metadata.read_names(snapshot) if names else ())
     bad = [record for load in loads for record in load.bad if not record.mentions(forgotten)]
     batch = loads[-1].batch
     return receipts, [
-        *metadata.write_notes(folder, "ledger", receipts, batch),
-        *metadata.write_notes(folder, "filters", new_filters, batch),
-        *metadata.write_notes(folder, "names", list(names), batch),
-        *metadata.write_notes(folder, "bad", bad, batch),
+        *metadata.write_metadata(folder, "ledger", receipts, batch),
+        *metadata.write_metadata(folder, "filters", new_filters, batch),
+        *metadata.write_metadata(folder, "names", list(names), batch),
+        *metadata.write_metadata(folder, "bad", bad, batch),
     ]

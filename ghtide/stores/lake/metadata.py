@@ -14,14 +14,14 @@ from ghtide.events.renames import Name
 from ghtide.events.times import now
 from ghtide.stores.lake.files import DataFile, Folder, month_of, read_columns
 from ghtide.stores.lake.root import Root
-from ghtide.stores.lake.schema import NOTES, Kind
+from ghtide.stores.lake.schema import METADATA, Kind
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.ledger import Ledger, Receipt
 
 T = TypeVar("T")
 
 
-class FilterNote(msgspec.Struct, frozen=True):
+class FilterRecord(msgspec.Struct, frozen=True):
     id: str
     filter: str
     """As JSON."""
@@ -46,14 +46,16 @@ class Deletion(msgspec.Struct, frozen=True, omit_defaults=True):
     """The time of the newest event that retention dropped."""
 
 
-def write_notes(folder: Folder, kind: Kind, notes: Sequence[object], batch: int) -> list[DataFile]:
+def write_metadata(
+    folder: Folder, kind: Kind, notes: Sequence[object], batch: int
+) -> list[DataFile]:
     written = now().replace(microsecond=0)
     texts = [msgspec.json.encode(note, order="deterministic") for note in notes]
-    table = pa.table([[written] * len(texts), [batch] * len(texts), texts], schema=NOTES)
+    table = pa.table([[written] * len(texts), [batch] * len(texts), texts], schema=METADATA)
     return folder.write(kind, month_of(written), [table])
 
 
-def read_notes(snapshot: Snapshot, kind: Kind, type: type[T]) -> list[T]:
+def read_metadata(snapshot: Snapshot, kind: Kind, type: type[T]) -> list[T]:
     """Oldest first."""
     decode = msgspec.json.Decoder(type).decode
     # Writers ask for all but these at each commit.
@@ -70,26 +72,26 @@ def _texts(root: Root, file: DataFile) -> list[str]:
 def read_filters(snapshot: Snapshot) -> dict[str, Filter]:
     return {
         note.id: Filter.from_json(note.filter)
-        for note in read_notes(snapshot, "filters", FilterNote)
+        for note in read_metadata(snapshot, "filters", FilterRecord)
     }
 
 
 @lru_cache(maxsize=1)  # one answer asks several times, and a server for as long as nothing changes
 def read_ledger(snapshot: Snapshot) -> Ledger:
-    return Ledger(read_notes(snapshot, "ledger", Receipt), read_filters(snapshot))
+    return Ledger(read_metadata(snapshot, "ledger", Receipt), read_filters(snapshot))
 
 
 def read_names(snapshot: Snapshot) -> list[Name]:
-    return read_notes(snapshot, "names", Name)
+    return read_metadata(snapshot, "names", Name)
 
 
 @lru_cache(maxsize=1)
 def read_forgotten(snapshot: Snapshot) -> Forgotten:
-    deletions = read_notes(snapshot, "deletions", Deletion)
+    deletions = read_metadata(snapshot, "deletions", Deletion)
     return Forgotten(digest for deletion in deletions for digest in deletion.digests)
 
 
 def retained_from(snapshot: Snapshot) -> datetime | None:
     """Up to this time, retention has dropped events."""
-    deletions = read_notes(snapshot, "deletions", Deletion)
+    deletions = read_metadata(snapshot, "deletions", Deletion)
     return max((deletion.until for deletion in deletions if deletion.until), default=None)

@@ -66,10 +66,10 @@ class Root(Hashable, Protocol):
     def map(self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Several at once, if that hides the wait for each."""
 
-    def marked(self, writer: str) -> AbstractContextManager[None]:
+    def writer_lease(self, writer: str) -> AbstractContextManager[None]:
         """Shows others that a writer is alive. If it fails, the mark stays, as a dead one."""
 
-    def is_marked(self, writer: str) -> bool: ...
+    def has_lease(self, writer: str) -> bool: ...
 
     def writers(self, asker: str, wait: bool = False) -> dict[str, bool]:
         """Whether each other writer is alive. With `wait`, one that has just died is not."""
@@ -77,7 +77,7 @@ class Root(Hashable, Protocol):
     def evict(self, writer: str) -> None:
         """Takes its mark from a writer that seems dead. `writers` still lists it."""
 
-    def bury(self, writer: str) -> None:
+    def dead_letter(self, writer: str) -> None:
         """Removes the last trace of a dead writer."""
 
 

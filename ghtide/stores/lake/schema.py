@@ -98,14 +98,16 @@ FACTS: dict[FactKind, pa.Schema] = {
 ABOUT_EVENTS: tuple[FactKind, ...] = ("fetched", "outcomes")
 """These have the `key` and `created_at` of an event, lie in its month, and leave when it does."""
 
-NOTES = pa.schema({"created_at": TIME, "batch": _NUMBER, "note": _TEXT})
+METADATA = pa.schema({"created_at": TIME, "batch": _NUMBER, "note": _TEXT})
 """Every other kind: a JSON record, and when it was written."""
 
 _SCHEMAS: dict[Kind, pa.Schema] = {"events": EVENTS, "commits": COMMITS}
 _SCHEMAS.update(FACTS.items())
-TABLE = pa.unify_schemas([*_SCHEMAS.values(), NOTES, pa.schema(dict.fromkeys(PARTITIONS, _TEXT))])
+TABLE = pa.unify_schemas(
+    [*_SCHEMAS.values(), METADATA, pa.schema(dict.fromkeys(PARTITIONS, _TEXT))]
+)
 JSON_COLUMNS = ("payload", "other", "extra")
 
 
 def schema_of(kind: Kind) -> pa.Schema:
-    return _SCHEMAS.get(kind, NOTES)
+    return _SCHEMAS.get(kind, METADATA)

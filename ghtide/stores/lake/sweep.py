@@ -79,20 +79,20 @@ def sweep(lake: Lake, own: Folder, purge: bool = False) -> None:
     dead = _evict_the_dead(root, alive)
     abandoned = {p for p in stored if (ours := _OUR_FILE.fullmatch(p)) and not alive.get(ours[1])}
 
-    def doomed() -> set[str]:
+    def keys_to_drop() -> set[str]:
         lake.refresh()
         replaced = _listed(root, _lists(root, before=float("inf")))
         unwanted = abandoned | (replaced & stored.keys()) if purge else abandoned - replaced
         return unwanted - _needed(lake)
 
-    if (paths := doomed()) and root.is_remote:
+    if (paths := keys_to_drop()) and root.is_remote:
         # A commit of theirs may be on its way. After one more, it has landed or never will.
         with suppress(ConflictError):
             lake.commit([])
-        paths = doomed()
+        paths = keys_to_drop()
     root.delete(paths)
     for writer in dead:
-        root.bury(writer)
+        root.dead_letter(writer)
 
 
 def _evict_the_dead(root: Root, alive: dict[str, bool]) -> list[str]:

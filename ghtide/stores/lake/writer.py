@@ -17,7 +17,7 @@ from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import revise_facts
 from ghtide.stores.lake.files import DataFile, Folder
 from ghtide.stores.lake.inline import Inline
-from ghtide.stores.lake.load import Load, stage_notes
+from ghtide.stores.lake.load import Load, stage_metadata
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.rows import forgotten_keys, repeated_keys
 from ghtide.stores.lake.snapshot import Snapshot
@@ -33,7 +33,7 @@ _MOST_CONFLICTS = 100
 def open_writer(lake: Lake) -> Iterator["Writer"]:
     """Any number may be open at once."""
     folder = Folder(lake.root, os.urandom(6).hex())
-    with lake.root.marked(folder.writer):
+    with lake.root.writer_lease(folder.writer):
         lake.add_missing_columns()
         if not all(lake.root.writers(folder.writer).values()):
             sweep(lake, folder)
@@ -43,7 +43,7 @@ def open_writer(lake: Lake) -> Iterator["Writer"]:
             yield writer
         except BaseException as error:
             if isinstance(error, FileNotFoundError):
-                writer.require_mark()
+                writer.require_lease()
             with suppress(Exception):  # or else the next writer does it
                 sweep(lake, folder)
             raise
@@ -84,7 +84,7 @@ class Writer:
         self, add: list[DataFile], remove: Sequence[DataFile] = (), data_change: bool = True
     ) -> None:
         """One commit to the snapshot that was last read, or `ConflictError`."""
-        self.require_mark()
+        self.require_lease()
         noted = [note_replaced(self.lake.root, remove)] if remove else []
         try:
             self.lake.commit(add, remove, data_change)
@@ -100,10 +100,10 @@ class Writer:
     def screen_all(self, loads: list[Load], keep_repeats: bool = False) -> list[Load]:
         """As if each were screened and added in turn."""
         self._screened_against = self._screened_against or self.lake.snapshot
-        doomed = self.retrying(lambda: self._doomed(loads, keep_repeats))
+        keys_to_drop = self.retrying(lambda: self._keys_to_drop(loads, keep_repeats))
         folder, revisions = self.folder.keeping(), []
         for load, batch in zip(loads, self._batches(loads), strict=True):
-            keys = [doomed.get(part.events, set()) for part in load.parts]
+            keys = [keys_to_drop.get(part.events, set()) for part in load.parts]
             changes = any(keys) or any(part.events.last_batch != batch for part in load.parts)
             pool = self.pool if changes else Inline()
             revisions.append(pool.submit(load.revised, folder, keys, batch))
@@ -128,8 +128,8 @@ class Writer:
         self._take_pending()
         return receipts
 
-    def require_mark(self) -> None:
-        if not self.lake.root.is_marked(self.folder.writer):
+    def require_lease(self) -> None:
+        if not self.lake.root.has_lease(self.folder.writer):
             raise GhtideError(
                 "this run was silent for so long that another took it for dead and cleared away "
                 "what it had not committed; run it again"
@@ -150,11 +150,11 @@ class Writer:
     def _screened_facts(self, load: Load) -> list[DataFile]:
         screened = []
         for file in load.facts:
-            people, keys = self.retrying(partial(self._doomed_facts, file))
+            people, keys = self.retrying(partial(self._facts_to_drop, file))
             screened += revise_facts(self.folder, file, people, keys, load.batch)
         return screened
 
-    def _doomed_facts(self, file: DataFile) -> tuple[Forgotten, set[str]]:
+    def _facts_to_drop(self, file: DataFile) -> tuple[Forgotten, set[str]]:
         """No view picks among a push's commits, so they have to be stored once, as events are."""
         snapshot, repeated = self.lake.snapshot, set()
         if file.kind == "fetched":
@@ -163,7 +163,7 @@ class Writer:
             repeated = repeated_keys(snapshot.root, file, fetched)
         return metadata.read_forgotten(snapshot), repeated
 
-    def _doomed(self, loads: list[Load], keep_repeats: bool) -> dict[DataFile, set[str]]:
+    def _keys_to_drop(self, loads: list[Load], keep_repeats: bool) -> dict[DataFile, set[str]]:
         """By staged file of events, the keys that it has to lose."""
         snapshot, checks = self.lake.snapshot, {}
         staged = [part.events for load in loads for part in load.parts]
@@ -190,7 +190,7 @@ class Writer:
         while self._screened_against is not self.lake.snapshot:
             self._screen_again()
         loads = self._pending
-        receipts, written = stage_notes(self.folder, self.lake.snapshot, loads)
+        receipts, written = stage_metadata(self.folder, self.lake.snapshot, loads)
         try:
             self.change([file for load in loads for file in load.files] + written)
         except ConflictError:

@@ -33,7 +33,7 @@ class Range(BaseModel):
             start=self.start.strip() or None,
             end=self.end.strip() or None,
             repos=tuple(repos),
-            exclude_actors=tuple(sorted(site.miner.wanted.exclude_actors)),
+            exclude_actors=tuple(sorted(site.miner.event_filter.exclude_actors)),
             bots=tuple(sorted(rule.also)),
             not_bots=tuple(sorted(rule.never)),
         )
