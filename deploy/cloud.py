@@ -13,7 +13,7 @@ import urllib3
 
 from deploy import log
 from deploy.programs import find
-from ghtide.config import load_settings
+from ghtide.config import Timeouts, load_settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.sources.web import Connections, cause_of
 
@@ -32,8 +32,8 @@ class Refusal(GhtideError):
 
 
 class Cloud:
-    def __init__(self, project: str, patience: float) -> None:
-        self.project, self.patience = project, patience
+    def __init__(self, project: str, timeouts: Timeouts) -> None:
+        self.project, self.timeouts = project, timeouts
         self._gcloud = find("gcloud", "the Google Cloud CLI")
         self._just_enabled = False
 
@@ -42,7 +42,7 @@ class Cloud:
         settings = load_settings()
         if not settings.project_id:
             raise UsageError("no Google Cloud project is set; run 'export PROJECT_ID=my-project'")
-        return cls(settings.project_id, settings.patience)
+        return cls(settings.project_id, settings.timeouts())
 
     def run(self, *arguments: str, input: str = "", role: str | None = None) -> str:
         """gcloud's output. `role` is named if the account turns out to lack a permission."""
@@ -125,5 +125,5 @@ class Cloud:
             except Refusal as refusal:
                 if not (self._just_enabled and refusal.says(API_IS_OFF)):
                     raise
-            time.sleep(2 * self.patience)
+            time.sleep(self.timeouts.api_activation)
         return attempt()

@@ -35,7 +35,7 @@ def show(choices: Choices) -> None:
     """`ghtide cost` also warns of an estimate that is over the monthly budget."""
     settings = choices.settings
     log.info("estimating the monthly bill from sample hours")
-    if not _cost(choices, seconds=30 * settings.patience):
+    if not _cost(choices, seconds=settings.timeouts().estimate):
         rate = _A_WATCHLIST if settings.cloud_filter().repos or settings.actors else _ALL_OF_GITHUB
         log.warning("no hours could be sampled, so this assumes %s events an hour", f"{rate:,}")
         _cost(choices, f"--events-per-hour={rate}")

@@ -92,7 +92,7 @@ class Terraform:
             except Failure as failure:
                 if attempt == _ATTEMPTS or not _NOT_YET_SPREAD.search(failure.errors):
                     raise
-            pause = 6 * self._cloud.patience * attempt
+            pause = self._cloud.timeouts.grant_propagation * attempt
             log.info("a new grant or API may not have spread yet; trying again in %.0f s", pause)
             time.sleep(pause)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ghtide.config.intervals import parse_interval
+from ghtide.config.durations import parse_interval
 from ghtide.errors import UsageError, nearest
 from ghtide.events.times import HOUR, now, parse_time
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from ghtide.config.durations import Timeouts
 from ghtide.errors import UsageError
 from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
@@ -19,6 +20,7 @@ from ghtide.events.types import CLOUD_TYPES, parse_type
 FIRESTORE = "firestore"
 EVERYTHING = "*"
 SITE_NAMES = ("mirror", "gharchive")
+_DEFAULT_PATIENCE = 10
 
 
 class Option(NamedTuple):
@@ -211,10 +213,31 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     time_budget: Annotated[
         _Positive | None, Option("--time-budget", "SECONDS", "stop cleanly after this long")
     ] = None
+    idle_timeout: Annotated[
+        _Positive | None,
+        Option("--idle-timeout", "SECONDS", "how long to wait on an empty queue (default: 10)"),
+    ] = None
+    retry_timeout: Annotated[
+        _Positive | None,
+        Option("--retry-timeout", "SECONDS", "how long to retry Google's services (default: 30)"),
+    ] = None
+    check_timeout: Annotated[
+        _Positive | None,
+        Option("--check-timeout", "SECONDS", "how long one check of doctor waits (default: 10)"),
+    ] = None
     patience: Annotated[
         _Positive,
-        Option("--patience", "SECONDS", "how long an empty queue is waited on; other waits scale"),
-    ] = 10
+        Option("--patience", "SECONDS", "the base of all other timeouts, which scale with it"),
+    ] = _DEFAULT_PATIENCE
+
+    def timeouts(self) -> Timeouts:
+        """Returns the timeouts: those that are set by name, and the rest scaled by `patience`."""
+        defaults = Timeouts().scaled(self.patience / _DEFAULT_PATIENCE)
+        return defaults._replace(
+            idle=self.idle_timeout or defaults.idle,
+            retry=self.retry_timeout or defaults.retry,
+            check=self.check_timeout or defaults.check,
+        )
 
     def span(self) -> tuple[datetime | None, datetime | None]:
         """`start` and `end` in UTC."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ghtide
-from ghtide.config.intervals import parse_interval
+from ghtide.config.durations import parse_interval
 
 AS_SHIPPED = """---
 miner:

@@ -111,3 +111,12 @@ def test_a_watch_list_is_never_guessed_at(content, message):
     Path("list.csv").write_bytes(content)
     with pytest.raises(UsageError, match=message):
         Settings(watchlist="list.csv").filter()
+
+
+def test_patience_scales_every_timeout_that_is_not_set_by_name(monkeypatch):
+    Path("ghtide.toml").write_text("patience = 20\nidle_timeout = 3\n")
+    monkeypatch.setenv("GHTIDE_CHECK_TIMEOUT", "4")
+    timeouts = load_settings().timeouts()
+    assert (timeouts.idle, timeouts.check) == (3, 4)
+    assert (timeouts.retry, timeouts.lease, timeouts.redelivery) == (60, 120, 140)
+    assert Settings(patience=20, retry_timeout=5).timeouts().retry == 5

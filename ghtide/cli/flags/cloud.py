@@ -12,6 +12,7 @@ def add_commands(command: AddCommand) -> None:
         "publish events to Pub/Sub: the newest hours, or a range",
         ["source", *RANGE, *FILTER, "keep_emails", *CLOUD, "pubsub_topic_id", "hours_behind",
          "batch_size", *BIGQUERY, "monthly_budget", "retention_days", "time_budget", "patience",
+         "retry_timeout",
          *_API, "no_polling"],
     )  # fmt: skip
     extract.switch("--dry-run", "only print the price of the range")
@@ -22,7 +23,7 @@ def add_commands(command: AddCommand) -> None:
         "cloud.process",
         "drain the subscription into Firestore",
         [*CLOUD, "pubsub_subscription_id", "hooks", "keep_emails", "retention_days",
-         "time_budget", "patience", "keywords", *_API],
+         "time_budget", "idle_timeout", "retry_timeout", "patience", "keywords", *_API],
     )  # fmt: skip
 
     letters = command(

@@ -13,7 +13,7 @@ def add_commands(command: AddCommand) -> None:
         "setup.doctor",
         "check settings, credentials and cloud resources, and say how to fix each",
         ["store", "source", *RANGE, *FILTER, "hooks", "scheduler", "github_api_url", *CLOUD,
-         "pubsub_topic_id", "pubsub_subscription_id", "patience"],
+         "pubsub_topic_id", "pubsub_subscription_id", "check_timeout", "patience"],
     )  # fmt: skip
     doctor.switch("--online", "ask the archive and GitHub too, not only hosts that settings name")
     doctor.formats()

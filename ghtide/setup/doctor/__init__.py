@@ -14,7 +14,7 @@ def doctor(settings: Settings, *, online: bool = False) -> pa.Table:
     """A row for each check: check, status (ok, warning, failed or skipped), detail and fix.
 
     Only hosts that the settings name are asked; with `online`, the archive and GitHub too.
-    Each has `settings.patience` seconds to answer.
+    Each has `settings.check_timeout` seconds to answer.
     """
     return as_table(_findings(settings, online))
 

@@ -46,7 +46,8 @@ def check(name: str, fix: str, *, timed: bool = True) -> Callable[[_Examine[P]],
         def run(settings: Settings, /, *args: P.args, **kwargs: P.kwargs) -> Finding:
             attempt = partial(examine, settings, *args, **kwargs)
             try:
-                return Finding(name, *(_within(settings.patience, attempt) if timed else attempt()))
+                verdict = _within(settings.timeouts().check, attempt) if timed else attempt()
+                return Finding(name, *verdict)
             except Exception as error:  # whatever it is, the other checks are still worth having
                 return failure(name, error, fix)
 
@@ -82,7 +83,7 @@ def _within(seconds: float, attempt: Callable[[], Verdict]) -> Verdict:
 
     threading.Thread(target=work, daemon=True).start()
     if not wait([outcome], seconds).done:
-        raise TransientError(f"there was no answer in {seconds:g} s (--patience)")
+        raise TransientError(f"there was no answer in {seconds:g} s (--check-timeout)")
     return outcome.result()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ghtide.cloud import within_limits
 from ghtide.config import Settings
-from ghtide.config.intervals import parse_interval
+from ghtide.config.durations import parse_interval
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import parse_time

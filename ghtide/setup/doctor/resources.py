@@ -132,7 +132,7 @@ def _day_table(settings: Settings) -> Verdict:
 
 
 def _services(settings: Settings) -> Services:
-    return Services(settings.replace(patience=_RETRY_SECONDS))
+    return Services(settings.replace(patience=_RETRY_SECONDS, retry_timeout=3 * _RETRY_SECONDS))
 
 
 def _path(settings: Settings, kind: str, id: str) -> str:

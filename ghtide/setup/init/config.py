@@ -50,6 +50,9 @@ _EXAMPLES = {
     "project_id": "my-project",
     "retention_days": 30,
     "time_budget": 300,
+    "idle_timeout": 10,
+    "retry_timeout": 30,
+    "check_timeout": 10,
 }
 
 _UNITS: dict[str | None, str] = {"GB": ", in GB", "USD": ", in dollars", "SECONDS": ", in seconds"}
@@ -77,7 +80,9 @@ def _entry(field: Field, value: object) -> Iterator[str]:
     if field.name in _SECTIONS:
         yield f"\n# --- {_SECTIONS[field.name]} ---"
     help, metavar = field.option.help, field.option.metavar
-    meaning = f"{help[0].upper()}{help[1:]}{_UNITS.get(metavar, '')}. {_NOTES.get(field.name, '')}"
+    summary, bracket, default = help.partition(" (default: ")
+    summary = f"{summary[0].upper()}{summary[1:]}{_UNITS.get(metavar, '')}"
+    meaning = f"{summary}{bracket}{default}. {_NOTES.get(field.name, '')}"
     yield ""
     yield from wrap(meaning, 100, initial_indent="# ", subsequent_indent="# ")
     if value != field.default:
