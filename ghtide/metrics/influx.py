@@ -2,19 +2,18 @@
 
 import json
 import os
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from urllib.parse import urlencode
 
 import msgspec
-from urllib3 import BaseHTTPResponse
-from urllib3.exceptions import HTTPError, LocationParseError
+from urllib3.exceptions import LocationParseError
 from urllib3.util import Url, parse_url
 
 from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.events.times import utc
-from ghtide.sources.web import Connections, cause_of
+from ghtide.io.errors import NetworkError
+from ghtide.io.http import Client, Response, basic_auth
 
 _CATCHES_UP = "the next run catches up"
 _TIMEOUT_SECONDS = 120
@@ -54,13 +53,13 @@ class Influx(msgspec.Struct, frozen=True):
 
     @contextmanager
     def connected(self) -> Iterator["Connection"]:
-        with closing(Connections()) as connections:
-            yield Connection(self, connections)
+        with closing(Client()) as client:
+            yield Connection(self, client)
 
 
 class Connection:
-    def __init__(self, influx: Influx, connections: Connections) -> None:
-        self._influx, self._connections, self._signed = influx, connections, _authorization()
+    def __init__(self, influx: Influx, client: Client) -> None:
+        self._influx, self._client, self._signed = influx, client, _authorization()
         self._name = f"InfluxDB at {influx.url}"
         self._where = urlencode(
             {"db": influx.database}
@@ -99,14 +98,12 @@ class Connection:
 
     def _request(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None = None
-    ) -> BaseHTTPResponse:
+    ) -> Response:
         url, headers = f"{self._influx.url.rstrip('/')}/{path}", headers | self._signed
         try:
-            return self._connections.request(method, url, headers, _TIMEOUT_SECONDS, body)
-        except HTTPError as error:
-            raise TransientError(
-                f"cannot reach {self._name}: {cause_of(error)}; {_CATCHES_UP}"
-            ) from None
+            return self._client.request(method, url, headers, _TIMEOUT_SECONDS, body)
+        except NetworkError as error:
+            raise TransientError(f"cannot reach {self._name}: {error}; {_CATCHES_UP}") from None
 
     def _post(self, path: str, type: str, body: str) -> str:
         answer = self._request(
@@ -127,8 +124,8 @@ def _authorization() -> dict[str, str]:
             raise UsageError("INFLUX_TOKEN holds characters that no token has")
         return {"Authorization": f"Token {token}"}
     if user := os.environ.get("INFLUX_USERNAME", "").strip():
-        both = f"{user}:{os.environ.get('INFLUX_PASSWORD', '')}"
-        return {"Authorization": f"Basic {b64encode(both.encode()).decode()}"}
+        password = os.environ.get("INFLUX_PASSWORD", "")
+        return {"Authorization": basic_auth(os.fsencode(user), os.fsencode(password))}
     return {}
 
 

@@ -8,7 +8,7 @@ from devtools.github.server import GitHub
 def pauses(monkeypatch):
     """The seconds that ghtide would have slept."""
     slept = []
-    for module in ("sources.github.client", "sources.github.limits", "pipeline.enrich.polling"):
+    for module in ("io.retries", "sources.github.limits", "enrichment.polling"):
         monkeypatch.setattr(f"ghtide.{module}.sleep", slept.append)
     return slept
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
-from urllib3 import BaseHTTPResponse
 
 from ghtide.errors import GhtideError, TransientError
 from ghtide.events.payloads import repair
+from ghtide.io.http import Response
 from ghtide.sources.github.failures import GoneError, UnanswerableError
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def insisting(data: Any) -> Any:
     return list(map(insisting, data)) if isinstance(data, list) else data
 
 
-def kind_of(refusal: BaseHTTPResponse) -> type[GhtideError]:
+def kind_of(refusal: Response) -> type[GhtideError]:
     """Two refusals last, although their statuses do not say so."""
     status, text = refusal.status, refusal.data.lower()
     if status in (404, 410, 451) or (status == 403 and b"repository access blocked" in text):
@@ -57,7 +57,7 @@ def kind_of(refusal: BaseHTTPResponse) -> type[GhtideError]:
     return TransientError
 
 
-def is_rate_limit(response: BaseHTTPResponse, is_query: bool) -> bool:
+def is_rate_limit(response: Response, is_query: bool) -> bool:
     """GraphQL says so with HTTP 200, and REST's 403 has other meanings too."""
     if response.status == 403:
         return (
@@ -73,7 +73,7 @@ def is_rate_limit(response: BaseHTTPResponse, is_query: bool) -> bool:
     return response.status == 429
 
 
-def is_cut_off(response: BaseHTTPResponse) -> bool:
+def is_cut_off(response: Response) -> bool:
     """Whether the JSON of an HTTP 200 ends early, although the response itself is whole."""
     if response.status != 200:
         return False
@@ -84,7 +84,7 @@ def is_cut_off(response: BaseHTTPResponse) -> bool:
     return False
 
 
-def overload_in(response: BaseHTTPResponse) -> str | None:
+def overload_in(response: Response) -> str | None:
     """GraphQL's words for a whole query that took too much, whatever the HTTP status."""
     for error in _errors_in(response):
         if error.type == "RESOURCE_LIMITS_EXCEEDED":
@@ -94,14 +94,14 @@ def overload_in(response: BaseHTTPResponse) -> str | None:
     return None
 
 
-def _errors_in(response: BaseHTTPResponse) -> list[Problem]:
+def _errors_in(response: Response) -> list[Problem]:
     if b'"errors"' in response.data:
         with suppress(TransientError):
             return decoded(response, _Errors).errors
     return []
 
 
-def decoded(response: BaseHTTPResponse, type: type[T]) -> T:
+def decoded(response: Response, type: type[T]) -> T:
     try:
         try:
             return msgspec.json.decode(response.data, type=type)

@@ -5,17 +5,19 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from time import sleep
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urljoin
 
 import msgspec
-from urllib3 import BaseHTTPResponse, HTTPHeaderDict
-from urllib3.exceptions import DecodeError, HTTPError, ProtocolError
+from urllib3 import HTTPHeaderDict
 from urllib3.util import parse_url
 
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.times import now
+from ghtide.io.errors import NetworkError, RedirectError, TruncatedError
+from ghtide.io.http import Client, Response, Validators, follow_redirects, linked
+from ghtide.io.retries import retry
 from ghtide.sources.github import TOKEN_VARIABLE
 from ghtide.sources.github.answers import (
     Answer,
@@ -35,13 +37,10 @@ from ghtide.sources.github.failures import (
 )
 from ghtide.sources.github.limits import Limits, server_time
 from ghtide.sources.units import is_url, public_url
-from ghtide.sources.web import Connections, cause_of, linked
 
 T = TypeVar("T")
 
 _API_VERSION = "2022-11-28"
-_ATTEMPTS = 4
-_MOST_REDIRECTS = 5
 _LONGEST_SILENCE = 60
 _DOWN_AFTER = 3
 """Requests in a row that failed every attempt."""
@@ -72,7 +71,7 @@ class GitHub:
             "X-GitHub-Api-Version": _API_VERSION,
         }
         # A proxy would see the token of a request that is not encrypted.
-        self._http = Connections(use_proxies=self._origin[0] == "https")
+        self._http = Client(use_proxies=self._origin[0] == "https")
         self._lock = threading.Lock()
         self._failures = 0
         self._stopped: StopError | None = None
@@ -86,7 +85,7 @@ class GitHub:
     def pages(self, path: str, type: type[T], etag: str | None = None) -> Iterator[Page[T]]:
         """Follows Link headers. There are no pages if the first still has this ETag."""
         url = self.url + path
-        response = self._request(url, {"If-None-Match": etag} if etag else {})
+        response = self._request(url, Validators(etag).conditions())
         while response.status != 304:
             yield Page(decoded(response, type), response.headers)
             if not (following := linked(response.headers, 'rel="next"')):
@@ -114,46 +113,47 @@ class GitHub:
 
     def _request(
         self, url: str, headers: dict[str, str], body: bytes | None = None, divisible: bool = False
-    ) -> BaseHTTPResponse:
+    ) -> Response:
+        def send(location: str) -> Response:
+            return self._with_retries(self._ours(url, location), headers, body, divisible)
+
         with self._lock:
             if self._stopped:
                 raise self._stopped
-            for _ in range(_MOST_REDIRECTS):
-                response = self._with_retries(url, headers, body, divisible)
-                if not (target := response.get_redirect_location()):
-                    return self._checked(response)
-                url = self._ours(url, target)
-            raise TransientError("GitHub keeps redirecting")
+            try:
+                return self._checked(follow_redirects(url, send))
+            except RedirectError as error:
+                raise TransientError(f"cannot reach {self.url}: {error}") from None
 
     def _with_retries(
         self, url: str, headers: dict[str, str], body: bytes | None, divisible: bool
-    ) -> BaseHTTPResponse:
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                response = self._attempt(url, headers, body)
-            except TransientError as error:
-                if divisible and isinstance(error, OverloadError):
-                    raise
-                failure = error
-            else:
-                self._failures = 0
-                return response
-            if attempt < _ATTEMPTS:
-                sleep(0.25 * 2**attempt)
-        self._failures += 1
-        if self._failures >= _DOWN_AFTER:
-            self._stopped = StopError(str(failure))
-        raise failure
+    ) -> Response:
+        def is_worth_repeating(error: BaseException, attempt: int = 1) -> bool:
+            should_divide = divisible and isinstance(error, OverloadError)
+            return isinstance(error, TransientError) and not should_divide
 
-    def _attempt(self, url: str, headers: dict[str, str], body: bytes | None) -> BaseHTTPResponse:
+        try:
+            response = retry(
+                partial(self._attempt, url, headers, body),
+                when=is_worth_repeating,
+                delay=lambda _, attempt: 0.25 * 2**attempt,
+            )
+        except TransientError as error:
+            self._failures += is_worth_repeating(error)
+            if self._failures >= _DOWN_AFTER:
+                self._stopped = StopError(str(error))
+            raise
+        self._failures = 0
+        return response
+
+    def _attempt(self, url: str, headers: dict[str, str], body: bytes | None) -> Response:
         """Raises `TransientError` if repeating may help, and `OverloadError` if less may too."""
         too_much = OverloadError if body else TransientError
         try:
             response = self._within_limits(url, headers, body)
-        except HTTPError as error:
-            broke_off = isinstance(error, ProtocolError | DecodeError)
-            why = f"cannot reach {self.url}: {self._quoted(cause_of(error))}"
-            raise (too_much if broke_off else TransientError)(why) from None
+        except NetworkError as error:
+            kind = too_much if isinstance(error, TruncatedError) else TransientError
+            raise kind(f"cannot reach {self.url}: {self._quoted(str(error))}") from None
         if is_cut_off(response):
             raise too_much("GitHub's answer broke off")
         overload = overload_in(response) if body else None
@@ -164,9 +164,7 @@ class GitHub:
             raise kind(f"GitHub answered {self._status(response)}")
         return response
 
-    def _within_limits(
-        self, url: str, headers: dict[str, str], body: bytes | None
-    ) -> BaseHTTPResponse:
+    def _within_limits(self, url: str, headers: dict[str, str], body: bytes | None) -> Response:
         method, resource = ("POST", "graphql") if body else ("GET", "core")
         headers = self._headers | headers | ({"Content-Type": "application/json"} if body else {})
         while True:
@@ -180,7 +178,7 @@ class GitHub:
             if not refused:
                 return response
 
-    def _checked(self, response: BaseHTTPResponse) -> BaseHTTPResponse:
+    def _checked(self, response: Response) -> Response:
         if response.status in (200, 304):
             return response
         if response.status == 401:
@@ -196,7 +194,7 @@ class GitHub:
             raise self._stopped
         raise kind_of(response)(self._status(response))
 
-    def _refuses_version(self, refusal: BaseHTTPResponse) -> bool:
+    def _refuses_version(self, refusal: Response) -> bool:
         """A retired version gets the same HTTP 410 as a deleted thing, in no documented words."""
         if refusal.status != 410:
             return refusal.status == 400 and b"x-github-api-version" in refusal.data.lower()
@@ -213,7 +211,7 @@ class GitHub:
                 return url
         raise TransientError(f"{self.url} pointed to another host, which gets no token")
 
-    def _status(self, response: BaseHTTPResponse) -> str:
+    def _status(self, response: Response) -> str:
         try:
             why = msgspec.json.decode(response.data, type=Problem).message
         except msgspec.DecodeError:

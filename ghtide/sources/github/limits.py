@@ -8,11 +8,9 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from time import sleep
 
-from urllib3 import BaseHTTPResponse
-
 from ghtide.events.times import iso, now
+from ghtide.io.http import Response, retry_after
 from ghtide.sources.github.failures import StopError
-from ghtide.sources.web import retry_after
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
@@ -58,7 +56,7 @@ class Limits:
         sleep(seconds)
         self._closed_until = {r: at for r, at in self._closed_until.items() if at > opens}
 
-    def note(self, resource: str, response: BaseHTTPResponse, refused: bool) -> None:
+    def note(self, resource: str, response: Response, refused: bool) -> None:
         """`refused` is whether the answer says that a rate limit was passed."""
         headers, moment = response.headers, time.time()
         self.counted += response.status != 304
@@ -74,7 +72,7 @@ class Limits:
         self._refusals = self._refusals + 1 if refused else 0
 
 
-def server_time(response: BaseHTTPResponse) -> datetime:
+def server_time(response: Response) -> datetime:
     with suppress(ValueError):
         return parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
     return now()

@@ -13,7 +13,7 @@ import pytest
 
 import ghtide
 from devtools.emulators import started
-from ghtide.scratch import draft_of, remove_abandoned, scratch_folder
+from ghtide.io.files import atomic_write, remove_abandoned, scratch_folder
 from tests.support.cli import COMMAND, cli, run
 from tests.support.events import event, write_hour
 
@@ -126,7 +126,7 @@ def test_folders_in_use_survive_the_sweeps_of_others(temporary):
 
 def test_a_draft_may_have_the_longest_name_and_gets_the_usual_permissions():
     target = Path("x" * 255)
-    with draft_of(target) as draft:
+    with atomic_write(target) as draft:
         draft.touch()
     Path("usual").touch()
     assert target.stat().st_mode == Path("usual").stat().st_mode

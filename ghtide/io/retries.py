@@ -1,0 +1,76 @@
+"""Retries a call that failed, with exponential back-off."""
+
+import random
+from collections.abc import Callable
+from time import sleep
+from typing import TypeVar
+
+from ghtide.errors import TransientError
+from ghtide.io.errors import RefusedError
+
+T = TypeVar("T")
+
+_LONGEST_RETRY_AFTER = 120.0
+
+
+def is_transient(error: BaseException, attempt: int) -> bool:
+    """Whether another attempt may help. It is the default `when` of `retry`."""
+    return isinstance(error, TransientError)
+
+
+def backoff(error: BaseException, attempt: int) -> float:
+    """The seconds to wait after a failed attempt: the server's Retry-After, or more each time."""
+    if isinstance(error, RefusedError) and error.retry_after is not None:
+        return min(error.retry_after, _LONGEST_RETRY_AFTER)
+    return min(0.2 * 2.0 ** min(attempt, 8), 5) + random.uniform(0, 0.2)
+
+
+def retry(
+    call: Callable[[], T],
+    *,
+    attempts: int = 4,
+    seconds: float | None = None,
+    when: Callable[[BaseException, int], bool] = is_transient,
+    delay: Callable[[BaseException, int], float] = backoff,
+    wait: Callable[[float], object] | None = None,
+) -> T:
+    """Returns what `call` returns, calling it up to `attempts` times, or else for `seconds`.
+
+    `when` says whether to try again and `delay` how much later. Both get the error and the number
+    of the attempt, from 1. `wait` takes the place of sleeping. The last error is raised unchanged.
+    """
+    try:
+        return call()
+    except Exception as error:
+        if not when(error, 1):
+            raise
+        first_failure = [error]
+
+    import tenacity  # it takes 20 ms to import, which a run without failures is spared
+
+    def attempt() -> T:
+        if first_failure:
+            raise first_failure.pop()
+        return call()
+
+    def failure(state: tenacity.RetryCallState) -> BaseException | None:
+        return state.outcome.exception() if state.outcome else None
+
+    def should_retry(state: tenacity.RetryCallState) -> bool:
+        error = failure(state)
+        return error is not None and when(error, state.attempt_number)
+
+    def seconds_to_wait(state: tenacity.RetryCallState) -> float:
+        error = failure(state)
+        return delay(error, state.attempt_number) if error else 0
+
+    retrying = tenacity.Retrying(
+        stop=tenacity.stop_after_attempt(attempts)
+        if seconds is None
+        else tenacity.stop_after_delay(seconds),
+        retry=should_retry,
+        wait=seconds_to_wait,
+        sleep=wait or sleep,  # type: ignore[arg-type]
+        reraise=True,
+    )
+    return retrying(attempt)
