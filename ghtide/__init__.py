@@ -1,9 +1,12 @@
-"""ghtide follows GitHub's public events for the repositories you care about."""
+"""ghtide follows GitHub's public events for the repositories you care about.
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+The imports below are the public API. Type checkers read them as they stand. At run time each is
+executed when its name is first used, so a program loads only the libraries that it needs.
+"""
 
 __version__ = "0.2.0"
+
+TYPE_CHECKING = False  # importing `typing` for it would take longer than all the rest
 
 if TYPE_CHECKING:
     from ghtide.cloud.cost import cost as cost
@@ -58,58 +61,24 @@ if TYPE_CHECKING:
     from ghtide.web.rankings.static_site import write_site as write_site
     from ghtide.web.server import serve as serve
 
-# Each name is imported on first use, so that nobody pays for a half that they do not run.
-_MODULES = {
-    "setup.doctor": ["doctor"],
-    "demo": ["run_demo"],
-    "errors": ["GhtideError", "TransientError", "UsageError"],
-    "events.event": ["Commit", "Event"],
-    "feed.pages.layout": ["Layout"],
-    "feed.publish": ["publish"],
-    "feed.replicate": ["replicate"],
-    "metrics.count": ["Count", "count"],
-    "metrics.health": ["health"],
-    "metrics.influx": ["Influx"],
-    "metrics.plugins": ["run_plugins"],
-    "metrics.sink": ["write_health", "write_series"],
-    "cloud.cost": ["cost"],
-    "cloud.extract": ["extract"],
-    "cloud.dead_letters": ["dead_letters", "discard_dead_letters", "replay_dead_letters"],
-    "cloud.process": ["process"],
-    "enrichment.jobs": [
-        "enrich",
-        "enrich_commits",
-        "enrich_events",
-        "enrich_history",
-        "enrich_profiles",
-    ],
-    "pipeline.forget": ["forget"],
-    "pipeline.hooks": ["DROP", "HookResult", "Processor"],
-    "pipeline.local": ["run"],
-    "pipeline.plan": ["plan"],
-    "query.caught": ["caught"],
-    "query.export": ["export"],
-    "query.sql": ["sql"],
-    "query.status": ["status"],
-    "query.verify": ["verify"],
-    "rankings.importing": ["import_file"],
-    "rankings.places.geocoder": ["geocode"],
-    "rankings.queries": ["languages", "rank", "rank_user"],
-    "search.ask": ["count_matches", "search_text"],
-    "config": ["Settings", "load_settings"],
-    "setup.init": ["init"],
-    "web.rankings.static_site": ["write_site"],
-    "web.server": ["serve"],
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
-
-if not TYPE_CHECKING:  # a type checker that saw these would pass any misspelled name
-    __all__ = list(_HOMES)
+else:  # hidden from type checkers, which would otherwise accept any misspelled name
 
     def __getattr__(name):
-        if name not in _HOMES:
+        imports = _public_imports()
+        if name == "__all__":
+            return list(imports)
+        if name not in imports:
             raise AttributeError(f"module 'ghtide' has no attribute {name!r}")
-        return getattr(import_module(f"ghtide.{_HOMES[name]}"), name)
+        exec(compile(imports[name], __file__, "exec"), globals())
+        return globals()[name]
 
     def __dir__():
-        return [*globals(), *__all__]
+        return sorted({*globals(), *_public_imports()})
+
+    def _public_imports():
+        """Returns each import statement above, as a syntax tree, by the name that it defines."""
+        import ast
+
+        source = ast.parse(__spec__.loader.get_source(__name__))
+        block = next(node for node in source.body if isinstance(node, ast.If))
+        return {alias.name: ast.Module([node], []) for node in block.body for alias in node.names}

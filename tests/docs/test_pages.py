@@ -53,8 +53,10 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_public_name_is_typed_documented_and_importable():
-    typed = re.findall(r"from (\S+) import \w+ as (\w+)", text_of("ghtide/__init__.py"))
-    assert {name: module.removeprefix("ghtide.") for module, name in typed} == ghtide._HOMES
+    typed = re.findall(r"from \S+ import \w+ as (\w+)", text_of("ghtide/__init__.py"))
+    assert typed == ghtide.__all__
+    assert {"run", "Settings", *typed} <= set(dir(ghtide))
+    assert not hasattr(ghtide, "rnu")
     page = text_of("docs/python.md")
     assert [name for name in ghtide.__all__ if not re.search(rf"[`. ]{name}[`(]", page)] == []
     assert all(getattr(ghtide, name) for name in ghtide.__all__)
