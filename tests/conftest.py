@@ -1,3 +1,4 @@
+import logging
 import os
 import re
 import runpy
@@ -41,6 +42,9 @@ def isolated(tmp_path, monkeypatch):
     variables = [variable for field in fields().values() for variable in field.variables]
     for variable in (*variables, "GHTIDE_CONFIG", "GHTIDE_TOKEN"):
         monkeypatch.delenv(variable, raising=False)
+    log = logging.getLogger("ghtide")  # the command line sets it up for its whole process
+    monkeypatch.setattr(log, "handlers", [])
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
