@@ -4,24 +4,26 @@ import dis
 import enum
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import msgspec
 
 from ghtide.config import Settings
+from ghtide.digests import digest
 from ghtide.errors import UsageError, nearest
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.types import KNOWN_TYPES, hook_name
-from ghtide.usercode import describe, load_file
+from ghtide.usercode import captured_constants, code_of_class, describe, load_file, stable_text
 
 log = logging.getLogger(__name__)
 
 MAX_EXTRA = 256 << 10
 HOOKS_MODULE = "ghtide_hooks"
+_ARGUMENTS = "_ghtide_arguments"
 
 
 class Drop(enum.Enum):
@@ -42,6 +44,12 @@ class Processor:
     raises, the event is not stored and is tried again later.
     """
 
+    def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        # For `Hooks.id`. Attributes would not do, since they also hold counters and start times.
+        processor = super().__new__(cls)
+        vars(processor)[_ARGUMENTS] = digest(stable_text([arguments, named]))
+        return processor
+
     def _process_pull_request(self, event: Event) -> HookResult:
         return None
 
@@ -59,22 +67,36 @@ class Hooks:
     """The hooks that a processor overrides. Events of other types never reach Python code."""
 
     def __init__(self, processor: Processor | None = None) -> None:
+        self._processor = processor
+        names = (name for name in dir(processor) if name.startswith("_process_"))
+        methods = {name: getattr(processor, name) for name in names}
         self._by_name: dict[str, Callable[[Event], HookResult]] = {
             name: method
-            for name in dir(processor)
-            if name.startswith("_process_")
-            and callable(method := getattr(processor, name))
-            and _does_something(method)
+            for name, method in methods.items()
+            if callable(method) and _does_something(method)
         }
 
     def __bool__(self) -> bool:
         return bool(self._by_name)
 
+    @cached_property
+    def id(self) -> str | None:
+        """Changes with the processor's code and arguments. `None` if there are no hooks."""
+        if not self._by_name:
+            return None
+        classes = [one for one in type(self._processor).__mro__ if one not in Processor.__mro__]
+        return digest(
+            [(one.__qualname__, code_of_class(one)) for one in classes],
+            getattr(self._processor, _ARGUMENTS, None),
+            stable_text({name: captured_constants(hook) for name, hook in self._by_name.items()}),
+        )
+
     def handles(self, type: str) -> bool:
+        """Whether events of this type have a hook."""
         return _hook_name(type) in self._by_name
 
     def call(self, event: Event) -> str | Drop | None:
-        """What the event's hook adds, as JSON. Whatever the hook raises is passed on."""
+        """Calls the event's hook, and returns what it adds as JSON. Its errors are passed on."""
         name = _hook_name(event.type)
         try:
             result = self._by_name[name](event)
@@ -103,6 +125,7 @@ class Hooks:
                 )
 
     def warn_if_unreachable(self, event_filter: Filter) -> None:
+        """Logs a warning for each hook that no event would reach."""
         for problem in self.unreachable(event_filter):
             log.warning("%s", problem)
 
@@ -111,11 +134,15 @@ _hook_name = cache(hook_name)
 
 
 def hooks_for(settings: Settings, processor: Processor | None) -> Hooks:
+    """The hooks of the given processor, or else those of the settings' hooks file."""
     return Hooks(processor or (load_processor(settings.hooks) if settings.hooks else None))
 
 
 def _does_something(method: Callable[..., Any]) -> bool:
-    """False for a body that only returns `None`, as those in the hooks file do until edited."""
+    """False for a body that only returns `None`, as those in the hooks file do until edited.
+
+    Calling those would slow a run by a third, and cost a Firestore read for each event.
+    """
     if not isinstance(code := getattr(method, "__code__", None), CodeType):
         return True
     mine, idle = (
@@ -139,6 +166,7 @@ def load_processor(path: str | Path) -> Processor:
 
 
 def processor_in(module: ModuleType) -> Processor:
+    """An instance of the one `Processor` subclass in a module."""
     classes = {
         value
         for value in vars(module).values()

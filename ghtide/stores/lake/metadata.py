@@ -12,6 +12,7 @@ from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.renames import Name
 from ghtide.events.times import now
+from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.lake.files import DataFile, Folder, month_of, read_columns
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import METADATA, Kind
@@ -19,6 +20,8 @@ from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.ledger import Ledger, Receipt
 
 T = TypeVar("T")
+_NO_RECORD = "null"
+"""Written for `None`. It carries the batch of a change that leaves a kind with no record."""
 
 
 class FilterRecord(msgspec.Struct, frozen=True):
@@ -59,9 +62,9 @@ def read_metadata(snapshot: Snapshot, kind: Kind, type: type[T]) -> list[T]:
     """Oldest first."""
     decode = msgspec.json.Decoder(type).decode
     # Writers ask for all but these at each commit.
-    read = _texts.__wrapped__ if kind in ("ledger", "bad") else _texts
+    read = _texts.__wrapped__ if kind in ("ledger", "bad", "dead_letters") else _texts
     files = snapshot.root.map(partial(read, snapshot.root), snapshot.files(kind))
-    return [note for texts in files for note in map(decode, texts)]
+    return [note for texts in files for note in map(decode, filter(_NO_RECORD.__ne__, texts))]
 
 
 @lru_cache(maxsize=256)
@@ -79,6 +82,12 @@ def read_filters(snapshot: Snapshot) -> dict[str, Filter]:
 @lru_cache(maxsize=1)  # one answer asks several times, and a server for as long as nothing changes
 def read_ledger(snapshot: Snapshot) -> Ledger:
     return Ledger(read_metadata(snapshot, "ledger", Receipt), read_filters(snapshot))
+
+
+def read_dead_letters(snapshot: Snapshot) -> list[DeadLetter]:
+    """The dead letters that wait, each event once, with its latest failure."""
+    letters = read_metadata(snapshot, "dead_letters", DeadLetter)
+    return list({letter.id: letter for letter in letters}.values())
 
 
 def read_names(snapshot: Snapshot) -> list[Name]:

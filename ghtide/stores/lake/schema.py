@@ -7,7 +7,8 @@ import pyarrow as pa
 FORMAT_VERSION = 1
 
 FactKind = Literal["fetched", "outcomes", "issues", "issue_events", "comments", "users", "repos"]
-Kind = Literal["events", "commits", FactKind, "ledger", "filters", "bad", "names", "deletions"]
+MetadataKind = Literal["ledger", "filters", "bad", "names", "deletions", "dead_letters"]
+Kind = Literal["events", "commits", FactKind, MetadataKind]
 PARTITIONS = ["kind", "month"]
 
 TIME = pa.timestamp("us", "UTC")
