@@ -1,5 +1,6 @@
 """The lake's small kinds, whose rows are JSON records: the ledger and what goes with it."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache, partial
@@ -54,7 +55,9 @@ def write_metadata(
 ) -> list[DataFile]:
     written = now().replace(microsecond=0)
     texts = [msgspec.json.encode(note, order="deterministic") for note in notes]
-    table = pa.table([[written] * len(texts), [batch] * len(texts), texts], schema=METADATA)
+    row = {"created_at": written, "batch": batch, "write_id": os.urandom(8).hex()}
+    columns = {name: [value] * len(texts) for name, value in row.items()}
+    table = pa.table(columns | {"note": texts}, schema=METADATA)
     return folder.write(kind, month_of(written), [table])
 
 

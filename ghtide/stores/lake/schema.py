@@ -99,8 +99,9 @@ FACTS: dict[FactKind, pa.Schema] = {
 ABOUT_EVENTS: tuple[FactKind, ...] = ("fetched", "outcomes")
 """These have the `key` and `created_at` of an event, lie in its month, and leave when it does."""
 
-METADATA = pa.schema({"created_at": TIME, "batch": _NUMBER, "note": _TEXT})
-"""Every other kind: a JSON record, and when it was written."""
+METADATA = pa.schema({"created_at": TIME, "batch": _NUMBER, "note": _TEXT, "write_id": _TEXT})
+"""Every other kind: a JSON record, and when it was written. `write_id` is random, so that a batch
+can be told from one that has the same number after a restore."""
 
 _SCHEMAS: dict[Kind, pa.Schema] = {"events": EVENTS, "commits": COMMITS}
 _SCHEMAS.update(FACTS.items())
