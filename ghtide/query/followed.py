@@ -46,7 +46,7 @@ def as_kept(
         return ledger
     restater = _Restater(ledger, moved)
     receipts = list(map(restater.restate, ledger.receipts))
-    return Ledger(receipts, restater.filters)
+    return Ledger(receipts, restater.filters, ledger.retentions, ledger.dead_letters)
 
 
 def _moved(event_filter: Filter, noted: list[Name], forgotten: Forgotten) -> list[_Moved]:

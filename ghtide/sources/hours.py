@@ -13,6 +13,8 @@ UPLOAD_DELAY = timedelta(minutes=10)
 # Between these two names, files are named for the hour in San Francisco.
 _PACIFIC_FROM = datetime(2012, 3, 11, tzinfo=UTC)
 _PACIFIC_UNTIL = datetime(2015, 1, 1, tzinfo=UTC)
+DOUBLED_HOURS = frozenset(hours_between(_PACIFIC_UNTIL, _PACIFIC_UNTIL + 8 * HOUR))
+"""The hours that have a file under each of the two clocks."""
 _PACIFIC = "America/Los_Angeles"
 _FILE_NAME = re.compile(r"(\d{4})-(\d\d)-(\d\d)-(\d\d?)\.(?:json|jsonl|ndjson)(?:\.gz)?", re.I)
 

@@ -97,7 +97,7 @@ def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str
 def types_judging(event_filter: Filter) -> set[str]:
     """The `COUNTED_TYPES` whose being thin means that the filter's events are missing too."""
     return {
-        _stand_in(type)
+        type_judging(type)
         for type in event_filter.types or KNOWN_TYPES
         if event_filter.admits_type(type)
     }
@@ -112,8 +112,11 @@ def fewest_events(year: int, type: str | None = None) -> int:
     return floor * _PERCENT[type] // 100 if type else floor
 
 
-def _stand_in(type: str) -> str:
-    """GitHub numbers pushes, creations and deletions apart from the rest, and they go together."""
+def type_judging(type: str) -> str:
+    """The one of `COUNTED_TYPES` whose being thin means that this type is thin too.
+
+    GitHub numbers pushes, creations and deletions apart from the rest, and they go together.
+    """
     if type in _PERCENT:
         return type
     return "PushEvent" if type in ("CreateEvent", "DeleteEvent") else "PullRequestEvent"

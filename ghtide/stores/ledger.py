@@ -1,11 +1,13 @@
 """The ledger: a receipt for each reading of a unit."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
-from typing import Literal
+from itertools import accumulate
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -38,6 +40,14 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
     bad: int = 0
     version: str | None = None
     """Which copy was read. A failed receipt has one only if that copy itself is damaged."""
+    validator: str | None = None
+    """The ETag, date or length that a site gave that copy, to tell if it is replaced."""
+    downloaded: int = 0
+    """Bytes, over all attempts."""
+    dropped: tuple[str, ...] = ()
+    """The types of which hooks dropped events."""
+    hooks: str | None = None
+    """The id of the hooks that dropped them."""
     reason: str | None = None
     live: bool = False
     """Read while following the newest hours, not as part of a backfill."""
@@ -68,12 +78,54 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
         return msgspec.structs.replace(self, source=source, unit=unit)
 
 
-class Ledger:
-    """Receipts, oldest first, and the filters that they name."""
+class Retention(NamedTuple):
+    """One time that retention dropped events."""
 
-    def __init__(self, receipts: list[Receipt], filters: dict[str, Filter]) -> None:
+    last_read_at: datetime
+    """It cut into the readings of runs that began at this time or before."""
+    until: datetime
+    """The events up to this time were dropped."""
+
+
+class HeldEvent(Protocol):
+    """An event that was read but is not stored yet, because it waits as a dead letter."""
+
+    @property
+    def created_at(self) -> datetime | None: ...
+    @property
+    def type(self) -> str | None: ...
+    @property
+    def repo(self) -> str | None: ...
+    @property
+    def repo_id(self) -> int | None: ...
+    @property
+    def actor(self) -> str | None: ...
+
+
+class Ledger:
+    """Receipts, oldest first, the filters that they name, and what the store lacks despite them."""
+
+    def __init__(
+        self,
+        receipts: list[Receipt],
+        filters: dict[str, Filter],
+        retentions: Sequence[Retention] = (),
+        dead_letters: Sequence[HeldEvent] = (),
+    ) -> None:
         self.receipts = receipts
         self.filters = filters
+        self.retentions = sorted(retentions)
+        self.dead_letters = dead_letters
+
+    def dropped_until(self, receipt: Receipt) -> datetime | None:
+        """The time up to which retention has dropped events since this reading."""
+        first_since = bisect_left(self.retentions, (receipt.read_at,))
+        return self._furthest_from[first_since] if first_since < len(self.retentions) else None
+
+    @cached_property
+    def _furthest_from(self) -> list[datetime]:
+        untils = [retention.until for retention in reversed(self.retentions)]
+        return list(accumulate(untils, max))[::-1]
 
     @cached_property
     def _by_unit(self) -> dict[tuple[str, str], list[Receipt]]:

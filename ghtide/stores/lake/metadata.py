@@ -1,9 +1,11 @@
 """The lake's small kinds, whose rows are JSON records: the ledger and what goes with it."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Literal, TypeVar
 
 import msgspec
@@ -18,7 +20,7 @@ from ghtide.stores.lake.files import DataFile, Folder, month_of, read_columns
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import METADATA, Kind
 from ghtide.stores.lake.snapshot import Snapshot
-from ghtide.stores.ledger import Ledger, Receipt
+from ghtide.stores.ledger import Ledger, Receipt, Retention
 
 T = TypeVar("T")
 _NO_RECORD = "null"
@@ -84,7 +86,30 @@ def read_filters(snapshot: Snapshot) -> dict[str, Filter]:
 
 @lru_cache(maxsize=1)  # one answer asks several times, and a server for as long as nothing changes
 def read_ledger(snapshot: Snapshot) -> Ledger:
-    return Ledger(read_metadata(snapshot, "ledger", Receipt), read_filters(snapshot))
+    """The lake's receipts, with their filters, and what retention and dead letters took away."""
+    receipts = read_metadata(snapshot, "ledger", Receipt)
+    retentions = _retentions(snapshot, receipts)
+    return Ledger(receipts, read_filters(snapshot), retentions, read_dead_letters(snapshot))
+
+
+def _retentions(snapshot: Snapshot, receipts: list[Receipt]) -> list[Retention]:
+    """Batch numbers tell which readings came before each deletion; its time is too coarse."""
+    deletions = read_metadata(snapshot, "deletions", Deletion)
+    if not any(deletion.until for deletion in deletions):
+        return []
+
+    def batches(kind: Kind) -> list[int]:
+        tables = (read_columns(snapshot.root, file, ["batch"]) for file in snapshot.files(kind))
+        return [batch for table in tables for batch in table["batch"].to_pylist()]
+
+    readings = sorted(zip(batches("ledger"), (one.read_at for one in receipts), strict=True))
+    latest_so_far = list(accumulate((read_at for _, read_at in readings), max))
+    retentions = []
+    for batch, deletion in zip(batches("deletions"), deletions, strict=True):
+        before = bisect_left(readings, (batch + 1,))
+        if deletion.until and before:
+            retentions.append(Retention(latest_so_far[before - 1], deletion.until))
+    return retentions
 
 
 def read_dead_letters(snapshot: Snapshot) -> list[DeadLetter]:

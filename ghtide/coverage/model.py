@@ -1,0 +1,416 @@
+"""What the ledger knows for a filter: which times are complete, and why the others are not.
+
+Plans, warnings and shaded periods all come from here. A filter is split into cells (a repository,
+a type, an actor and a keyword), so that several narrower readings can cover it between them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import product
+from typing import Literal, NamedTuple, get_args
+
+from msgspec.structs import replace
+
+from ghtide.coverage.readings import Reading, Readings, group_readings, hours_of
+from ghtide.events.filter import Filter
+from ghtide.events.repositories import is_listed, owner_of
+from ghtide.events.times import NO_MESSAGES_FROM, floor_hour, iso, now
+from ghtide.events.types import KNOWN_TYPES
+from ghtide.intervals import Intervals
+from ghtide.sources.thin import LOSSY_FROM, type_judging
+from ghtide.stores.ledger import Ledger
+from ghtide.wording import counted, some
+
+Fact = Literal["events", "messages", "texts"]
+"""Events of the filter's types, the commit messages of pushes, or the texts of comments."""
+
+Quality = Literal[
+    "unread", "missing", "failed", "narrower", "retention", "hooks", "dead_letters",
+    "textless", "thin", "lossy", "complete",
+]  # fmt: skip
+QUALITIES: tuple[Quality, ...] = get_args(Quality)
+"""Worst first."""
+
+TEXTS_FROM = datetime(2015, 1, 1, tzinfo=UTC)
+"""Earlier events name a comment, but do not hold its text."""
+
+_THIN_ADVICE = (
+    "counts from there are lower bounds; 'ghtide enrich' fills in a watch-list from GitHub's API, "
+    "and a third party's mirror (--source mirror) has more from 2026-09-06"
+)
+_WORDS: dict[Quality, tuple[str, str]] = {
+    "unread": ("never read", ""),
+    "missing": ("missing at the source", ""),
+    "failed": ("not read whole", ""),
+    "narrower": ("read with a narrower filter", ""),
+    "retention": ("emptied or cut by retention", ""),
+    "hooks": ("cut by hooks that dropped events", "a run without those hooks reads them again"),
+    "dead_letters": ("short of events that wait as dead letters", "see 'ghtide dead-letters'"),
+    "textless": ("whose events do not carry the text", "'ghtide enrich' fetches it"),
+    "thin": ("thin, with far fewer events than usual", _THIN_ADVICE),
+    "lossy": (
+        "from 2025-05-23 on, when the archives began to miss events",
+        "counts from there are lower bounds",
+    ),
+}
+_ANY_OTHER_TYPE = "AnyOtherEvent"
+_NOTHING = Intervals()
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """A range of time, divided by how well it is known. Each time has its worst quality."""
+
+    qualities: Mapping[Quality, Intervals] = field(default_factory=dict)
+    lacking: Mapping[Quality, Mapping[Intervals, list[str]]] = field(default_factory=dict)
+    """Where repositories differ: for each quality, its times and the entries that have it then."""
+    partial_files: tuple[str, ...] = ()
+    """Files that are no hours, and were not read whole or were read with a narrower filter."""
+
+    def of(self, *qualities: Quality) -> Intervals:
+        """The times that have any of these qualities."""
+        return Intervals.union(self.qualities.get(quality, _NOTHING) for quality in qualities)
+
+    @property
+    def complete(self) -> Intervals:
+        """The times of which the store has everything."""
+        return self.of("complete")
+
+    @property
+    def read(self) -> Intervals:
+        """The times of which the store has all that the source had, however little."""
+        return self.of("complete", "lossy", "thin", "textless")
+
+    @property
+    def incomplete(self) -> Intervals:
+        """The times of which the store may lack something."""
+        return self.of(*QUALITIES[:-1])
+
+    def within(self, times: Intervals) -> "Coverage":
+        """The coverage of those times only."""
+        qualities = {quality: its & times for quality, its in self.qualities.items()}
+        return Coverage(qualities, self.lacking, self.partial_files)
+
+    def completed_by(self, times: Intervals) -> "Coverage":
+        """The coverage once something else, such as a fetched history, has filled those times."""
+        qualities = {quality: its - times for quality, its in self.qualities.items()}
+        qualities["complete"] = self.complete | (self.incomplete & times)
+        return Coverage(qualities, self.lacking, self.partial_files)
+
+    def repos_with(self, quality: Quality) -> list[str]:
+        """The filter's entries that have this quality at some time, unless all are alike."""
+        times = self.of(quality)
+        by_times = self.lacking.get(quality, {})
+        return sorted(
+            entry for its, entries in by_times.items() if its & times for entry in entries
+        )
+
+    def warnings(self, *qualities: Quality, advice: bool = True) -> list[str]:
+        """A sentence for each kind of gap, or for each of the given kinds."""
+        warnings = []
+        for quality in qualities or _WORDS:
+            if times := self.of(quality):
+                words, cure = _WORDS[quality]
+                text = f"{counted(times.count_hours(), 'hour')} {words} ({describe_times(times)})"
+                if repos := self.repos_with(quality):
+                    text += f" for {some(repos)}"
+                warnings.append(f"{text}: {cure}" if cure and advice else text)
+        if self.partial_files and not qualities:
+            files = some(self.partial_files)
+            warnings.append(f"read only in part or with a narrower filter: {files}")
+        return warnings
+
+
+def describe_times(times: Intervals) -> str:
+    """The one hour that a set overlaps, or the range in which its hours lie."""
+    [(start, end)] = times.whole_hours().hull().times()
+    return iso(start) if times.count_hours() == 1 else f"between {iso(start)} and {iso(end)}"
+
+
+def coverage(ledger: Ledger, event_filter: Filter, fact: Fact = "events") -> Coverage:
+    """How well the ledger covers the filter, in whole hours, within its range and until now.
+
+    An open side of the range stops at the ledger's first or last hour.
+    """
+    groups = _coverage_by_group(ledger, event_filter, fact)
+    worst = _worst([one.qualities for one, _ in groups])
+    lacking: dict[Quality, dict[Intervals, list[str]]] = {}
+    for quality in QUALITIES[:-1]:
+        if len({one.of(quality) for one, _ in groups}) > 1:
+            lacking[quality] = defaultdict(list)
+            for one, entries in groups:
+                lacking[quality][one.of(quality)] += entries
+    return Coverage(worst, lacking, _partial_files(ledger, event_filter))
+
+
+def coverage_by_repo(
+    ledger: Ledger, event_filter: Filter, fact: Fact = "events"
+) -> dict[str, Coverage]:
+    """The coverage of each entry of the filter's `repos`. Entries that are alike share one."""
+    groups = _coverage_by_group(ledger, event_filter, fact)
+    return {entry: one for one, entries in groups for entry in entries}
+
+
+def settled_hours(
+    ledger: Ledger, event_filter: Filter, hooks: str | None, readings: Readings | None = None
+) -> Intervals:
+    """The hours from which a run with this filter and these hooks would keep nothing more.
+
+    `readings` limits the question to some of the ledger's.
+    """
+    readings = group_readings(ledger) if readings is None else readings
+    cells = {cell for cells in _cells(ledger, readings, event_filter) for cell in cells}
+    settled = Intervals.between(None, None)
+    for usable in {_settling(readings, cell, hooks) for cell in cells}:
+        settled &= hours_of((reading, readings[reading]) for reading in usable)
+    return settled
+
+
+class _Cell(NamedTuple):
+    """A part of a filter that each recorded filter keeps either wholly or not at all."""
+
+    type: str
+    kept_by: frozenset[str]
+    """The ids of the recorded filters that keep it."""
+    without_private: frozenset[str]
+    """Those of them that leave out private events which the question wants."""
+
+    def is_in(self, reading: Reading) -> bool:
+        if reading.state != "done" or reading.is_outdated or reading.filter not in self.kept_by:
+            return False
+        return not (reading.had_private and reading.filter in self.without_private)
+
+
+def _settling(readings: Readings, cell: _Cell, hooks: str | None) -> frozenset[Reading]:
+    return frozenset(
+        reading
+        for reading in readings
+        if cell.is_in(reading) and (cell.type not in reading.dropped or reading.hooks == hooks)
+    )
+
+
+def _coverage_by_group(
+    ledger: Ledger, event_filter: Filter, fact: Fact
+) -> list[tuple[Coverage, list[str]]]:
+    """The coverage of each group of entries that the ledger treats alike."""
+    if fact == "messages":
+        event_filter = replace(event_filter, types=frozenset({"PushEvent"}))
+    readings = group_readings(ledger)
+    tried = Intervals.union(readings.values())
+    wanted = _hours_asked(event_filter, tried)
+    failed = Intervals.union(hours for one, hours in readings.items() if one.state == "failed")
+    current = hours_of(
+        (one, hours)
+        for one, hours in readings.items()
+        if one.state == "done" and not one.is_outdated
+    )
+    begun = Intervals.union(hours for one, hours in readings.items() if one.state == "done")
+    unusable: dict[Quality, Intervals] = {
+        "narrower": current,
+        "failed": failed | begun,
+        "missing": tried,
+        "unread": wanted,
+    }
+    common: dict[Quality, Intervals] = {
+        "textless": wanted & _textless(fact),
+        "lossy": wanted & Intervals.between(LOSSY_FROM, None),
+        "complete": wanted,
+    }
+
+    judged: dict[object, dict[Quality, Intervals]] = {}
+    groups = []
+    for cells, entries in _cells(ledger, readings, event_filter).items():
+        own = {}
+        for cell in cells:
+            tiers = _tiers(readings, cell)
+            if tiers not in judged:
+                judged[tiers] = _judge(wanted, readings, tiers, unusable)
+            own[tiers] = judged[tiers]
+        for held, its_entries in _held_hours(ledger, event_filter, entries).items():
+            worst = _worst([*own.values(), common, {"dead_letters": held & wanted}])
+            groups.append((Coverage(worst), its_entries))
+    return groups
+
+
+_Tiers = tuple[tuple[Quality, frozenset[Reading]], ...]
+
+
+def _tiers(readings: Readings, cell: _Cell) -> _Tiers:
+    """The readings that hold a cell, best first. Each tier includes those before it."""
+    usable = frozenset(filter(cell.is_in, readings))
+    retained = frozenset(one for one in usable if not one.is_cut)
+    whole = frozenset(one for one in retained if cell.type not in one.dropped)
+    full = frozenset(one for one in whole if type_judging(cell.type) not in one.thin)
+    return ("complete", full), ("thin", whole), ("hooks", retained), ("retention", usable)
+
+
+def _judge(
+    wanted: Intervals, readings: Readings, tiers: _Tiers, unusable: dict[Quality, Intervals]
+) -> dict[Quality, Intervals]:
+    """Gives each wanted hour the quality of its best reading."""
+    best_first = {
+        quality: hours_of((reading, readings[reading]) for reading in tier)
+        for quality, tier in tiers
+    }
+    qualities = {}
+    for quality, hours in (best_first | unusable).items():
+        qualities[quality] = wanted & hours
+        wanted -= hours
+    return qualities
+
+
+def _worst(parts: list[Mapping[Quality, Intervals]]) -> dict[Quality, Intervals]:
+    """Gives each time the worst quality that any part has then."""
+    worst, taken = {}, _NOTHING
+    for quality in QUALITIES:
+        times = Intervals.union(part[quality] for part in parts if quality in part) - taken
+        if times:
+            worst[quality] = times
+            taken |= times
+    return worst
+
+
+def _hours_asked(event_filter: Filter, tried: Intervals) -> Intervals:
+    start, end = event_filter.start, event_filter.end
+    for first, last in tried.hull().times():
+        start, end = start or first, end or last
+    if start is None or end is None:
+        return _NOTHING
+    return Intervals.between(start, min(end, now())).whole_hours()
+
+
+def _textless(fact: Fact) -> Intervals:
+    if fact == "messages":
+        return Intervals.between(NO_MESSAGES_FROM, None)
+    return Intervals.between(None, TEXTS_FROM) if fact == "texts" else _NOTHING
+
+
+def _held_hours(
+    ledger: Ledger, event_filter: Filter, entries: list[str]
+) -> dict[Intervals, list[str]]:
+    """The entries, grouped by the hours in which they have dead letters."""
+    hours: dict[str, list[datetime]] = defaultdict(list)
+    for held in ledger.dead_letters:
+        repo = (held.repo or "").lower()
+        if held.created_at and event_filter.admits(held.type or "", repo, held.actor, held.repo_id):
+            # Under another name than the filter's, it could be any entry's.
+            for entry in event_filter.repos & {repo, owner_of(repo)} or [""]:
+                hours[entry].append(floor_hour(held.created_at))
+    of_any = Intervals.of_hours(hours.pop("", []))
+    groups: dict[Intervals, list[str]] = defaultdict(list)
+    for entry in entries:
+        groups[of_any | Intervals.of_hours(hours[entry]) if entry in hours else of_any].append(
+            entry
+        )
+    return groups or {of_any: []}
+
+
+def _cells(
+    ledger: Ledger, readings: Readings, event_filter: Filter
+) -> dict[frozenset[_Cell], list[str]]:
+    """The filter's cells, for each group of its entries that the recorded filters treat alike."""
+    ids = {reading.filter for reading in readings} & ledger.filters.keys()
+    recorded = {id: ledger.filters[id] for id in ids}
+    without_private = frozenset(
+        id for id in ids if recorded[id].private_repos < event_filter.private_repos
+    )
+    by_type = {
+        type: frozenset(id for id in ids if recorded[id].admits_type(type))
+        for type in _types(event_filter, recorded.values())
+    }
+    others = [
+        {_keeping(recorded, piece, fields) for piece in pieces}
+        for fields, pieces in (
+            (("actors", "exclude_actors", "exclude_bots", "bots"), _actor_pieces(event_filter)),
+            (("keywords", "enriching"), _keyword_pieces(event_filter)),
+        )
+    ]
+    groups: dict[frozenset[_Cell], list[str]] = defaultdict(list)
+    for by_repo, entries in _repo_groups(recorded, event_filter).items():
+        cells = frozenset(
+            _Cell(type, of_type.intersection(*kept_by), without_private)
+            for type, of_type in by_type.items()
+            for kept_by in product(by_repo, *others)
+        )
+        groups[cells] += entries
+    return groups
+
+
+def _types(event_filter: Filter, recorded: Iterable[Filter]) -> list[str]:
+    """Types are an open set, so one made-up name stands for all that nothing mentions."""
+    mentioned = {type for one in recorded for type in one.types | one.exclude_types}
+    types = event_filter.types or {*KNOWN_TYPES, *mentioned, _ANY_OTHER_TYPE}
+    return [type for type in types if event_filter.admits_type(type)]
+
+
+def _actor_pieces(event_filter: Filter) -> list[Filter]:
+    pieces = [replace(event_filter, actors=frozenset([login])) for login in event_filter.actors]
+    return pieces or [event_filter]
+
+
+def _keyword_pieces(event_filter: Filter) -> list[Filter]:
+    pieces = [replace(event_filter, keywords=frozenset([word])) for word in event_filter.keywords]
+    return pieces or [event_filter]
+
+
+def _keeping(recorded: dict[str, Filter], piece: Filter, fields: Iterable[str]) -> frozenset[str]:
+    """The ids of the recorded filters that include the piece, judging by these fields alone."""
+
+    def only(whole: Filter) -> Filter:
+        return Filter(**{name: getattr(whole, name) for name in fields})
+
+    wanted = only(piece)
+    return frozenset(id for id, one in recorded.items() if only(one).includes(wanted))
+
+
+def _repo_groups(
+    recorded: dict[str, Filter], event_filter: Filter
+) -> dict[frozenset[frozenset[str]], list[str]]:
+    """The filter's entries, grouped by the sets of recorded filters that keep each of their parts.
+
+    An owner, or a filter without entries, has a part for each name that some reading left out.
+    """
+    left_out = {name for one in recorded.values() for name in one.exclude_repos}
+    left_out = {name for name in left_out if not is_listed(name, event_filter.exclude_repos)}
+    names_of_owner = defaultdict(list)
+    for name in left_out:
+        names_of_owner[owner_of(name)].append(name)
+
+    unlisted = frozenset(id for id, one in recorded.items() if not one.repos)
+    listing, excluding = defaultdict(set), defaultdict(set)
+    names = {*event_filter.repos, *left_out}
+    names |= {owner_of(name) for name in names}
+    for id, one in recorded.items():
+        for name in one.repos & names:
+            listing[name].add(id)
+        for name in one.exclude_repos & names:
+            excluding[name].add(id)
+
+    def keeping(name: str) -> frozenset[str]:
+        owner = owner_of(name)
+        return (unlisted | listing[name] | listing[owner]) - excluding[name] - excluding[owner]
+
+    if not event_filter.repos:
+        return {frozenset([unlisted, *map(keeping, left_out)]): []}
+    groups = defaultdict(list)
+    for entry in sorted(event_filter.repos):
+        is_wanted = not is_listed(entry, event_filter.exclude_repos)
+        parts = [entry, *names_of_owner.get(entry, ())] if is_wanted else []
+        groups[frozenset(map(keeping, parts))].append(entry)
+    return groups
+
+
+def _partial_files(ledger: Ledger, event_filter: Filter) -> tuple[str, ...]:
+    files = [receipt for receipt in ledger.receipts if receipt.span and receipt.role == "unit"]
+    if not files:
+        return ()
+    kept_all = ledger.kept_all(event_filter)
+    whole = {
+        (receipt.source, receipt.unit)
+        for receipt in files
+        if receipt.state == "done" and kept_all(receipt)
+        if not any(map(event_filter.admits_type, receipt.dropped))
+    }
+    return tuple(sorted({one.unit for one in files if (one.source, one.unit) not in whole}))

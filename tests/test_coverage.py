@@ -1,0 +1,95 @@
+"""What the ledger knows for a filter, against trying every event that the filter wants."""
+
+from datetime import UTC, datetime
+from itertools import product
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ghtide.coverage.model import coverage, coverage_by_repo, settled_hours
+from ghtide.events.filter import Filter
+from ghtide.events.times import HOUR
+from ghtide.intervals import Intervals
+from ghtide.stores.ledger import Ledger, Receipt, Retention
+
+NOON = datetime(2015, 3, 1, 12, tzinfo=UTC)
+TYPES = ["PushEvent", "IssuesEvent", "WatchEvent"]
+ENTRIES = ["acme", "acme/a", "acme/b", "other/c"]
+FULL = dict.fromkeys([*TYPES, "PullRequestEvent", "IssueCommentEvent"], 5_000)
+
+
+def read(hour=NOON, filter="all", **fields) -> Receipt:
+    usual = {"source": "site", "unit": f"{hour:%F-%-H}.json.gz", "state": "done", "read_at": hour}
+    return Receipt(**usual | {"seen": 25_000, "types": FULL} | fields, hour=hour, filter=filter)
+
+
+def some_of(values, most=2):
+    return st.frozensets(st.sampled_from(values), max_size=most)
+
+
+def filters(**more):
+    return st.builds(
+        Filter,
+        types=some_of(TYPES),
+        exclude_types=some_of(TYPES, 1),
+        repos=some_of(ENTRIES),
+        exclude_repos=some_of(ENTRIES, 1),
+        actors=some_of(["ann", "bob"]),
+        **more,
+    )
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.tuples(filters(), some_of(TYPES, 1)), min_size=1, max_size=4), filters())
+def test_an_hour_is_complete_when_its_readings_kept_every_wanted_event(readings, wanted):
+    receipts = [
+        read(filter=str(n), dropped=tuple(dropped), hooks="h")
+        for n, (_, dropped) in enumerate(readings)
+    ]
+    ledger = Ledger(receipts, {str(n): used for n, (used, _) in enumerate(readings)})
+    repos = ["acme/a", "acme/b", "acme/z", "other/c", "other/z", "z/z"]
+    events = product([*TYPES, "NewEvent"], repos, ["ann", "bob", "zed"], [None])
+    lost = [
+        event
+        for event in events
+        if wanted.admits(*event)
+        if not any(used.admits(*event) and event[0] not in dropped for used, dropped in readings)
+    ]
+    assert (NOON in coverage(ledger, wanted).complete) == (not lost)
+    assert (NOON in settled_hours(ledger, wanted, hooks=None)) == (not lost)
+
+
+def test_an_answer_names_the_repositories_that_lack_an_hour():
+    a, both = Filter(repos=frozenset({"acme/a"})), Filter(repos=frozenset({"acme/a", "acme/b"}))
+    ledger = Ledger([read(NOON, "a"), read(NOON + HOUR, "both")], {"a": a, "both": both})
+    assert coverage(ledger, both).warnings() == [
+        "1 hour read with a narrower filter (2015-03-01T12:00:00Z) for acme/b"
+    ]
+    each = coverage_by_repo(ledger, both)
+    assert each["acme/a"].complete.hours() == [NOON, NOON + HOUR]
+    assert each["acme/b"].complete.hours() == [NOON + HOUR]
+
+
+def test_a_fuller_copy_that_another_filter_read_outdates_the_hour():
+    known = {"all": Filter(), "acme": Filter(repos=frozenset({"acme"}))}
+    ledger = Ledger([read(), read(filter="acme", seen=30_000)], known)
+    assert coverage(ledger, known["all"]).of("narrower").hours() == [NOON]
+    assert coverage(ledger, known["acme"]).complete.hours() == [NOON]
+
+
+def test_retention_cuts_only_the_readings_that_came_before_it():
+    early, late = NOON + 10 * HOUR, NOON + 20 * HOUR
+    receipts = [read(NOON + n * HOUR, read_at=early) for n in range(3)] + [read(read_at=late)]
+    ledger = Ledger(receipts, {"all": Filter()}, [Retention(early, NOON + HOUR * 1.5)])
+    found = coverage(ledger, Filter())
+    assert found.of("retention").hours() == [NOON + HOUR]
+    assert found.complete.hours() == [NOON, NOON + 2 * HOUR]
+
+
+def test_comments_before_2015_are_read_but_have_no_text():
+    old = NOON.replace(year=2014)
+    ledger = Ledger([read(old), read(NOON)], {"all": Filter()})
+    assert coverage(ledger, Filter()).complete.hours() == [old, NOON]
+    texts = coverage(ledger, Filter(), "texts")
+    assert (texts.complete.hours(), texts.of("textless").hours()) == ([NOON], [old])
+    assert not texts.completed_by(Intervals.between(None, NOON)).warnings()
