@@ -13,8 +13,8 @@ from deploy.cloud import Cloud
 from deploy.state import StateBucket
 from deploy.survey import survey
 from deploy.terraform import Terraform
-from ghtide.cli.main import outcome_of
 from ghtide.cli.parser import Parser
+from ghtide.cli.program import outcome_of
 from ghtide.errors import UsageError
 from ghtide.sources.github import TOKEN_VARIABLE
 
@@ -25,13 +25,19 @@ def main() -> None:
         description="Deploy ghtide to the Google Cloud project PROJECT_ID, or update it there.",
         epilog="Settings come from the environment and ghtide.toml: see docs/deploy.md.",
     )
-    parser.switch("--plan", "only show what would change")
-    parser.switch("--replace", "allow a change of topic, subscription or database")
+    parser.add_argument("--plan", action="store_true", help="only show what would change")
+    parser.add_argument(
+        "--replace", action="store_true", help="allow a change of topic, subscription or database"
+    )
     parser.add_argument(
         "--unset", metavar="NAMES", default="", help="forget these deployed settings: ACTORS,REGION"
     )
-    parser.switch("--teardown", "remove the pipeline, and keep the stored events")
-    parser.switch("--yes", "agree to a teardown without being asked")
+    parser.add_argument(
+        "--teardown", action="store_true", help="remove the pipeline, and keep the stored events"
+    )
+    parser.add_argument(
+        "--yes", action="store_true", help="agree to a teardown without being asked"
+    )
     arguments = parser.parse_args()
 
     cloud = Cloud.from_settings()

@@ -19,7 +19,7 @@ from deploy.cloud import Cloud
 from deploy.programs import environment_without_settings, run_to_its_end
 from deploy.staging import write_config
 from deploy.state import StateBucket
-from ghtide.cli.main import outcome_of
+from ghtide.cli.program import outcome_of
 from ghtide.errors import GhtideError, UsageError
 
 # As a .env file or a shell script has it.

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ghtide.cli.flags import build_parser
+from ghtide.cli.main import build_parser
 from ghtide.config.load import fields
 from ghtide.events.types import ALIASES
 

@@ -1,1 +1,4 @@
-"""The command line: parse, call the library, render. Each command imports only what it needs."""
+"""The command line: each handler parses its flags, calls the library and renders the result.
+
+Every start imports all the commands, so they import anything heavy inside their functions.
+"""

@@ -1,10 +1,24 @@
-"""The commands that run and look after the cloud pipeline."""
+"""The commands of the cloud pipeline: extract, process, dead-letters and cost."""
 
 import logging
 import sys
 from argparse import Namespace
 
 import ghtide
+from ghtide.cli.output import print_rows, print_table
+from ghtide.cli.parser import (
+    API,
+    BIGQUERY,
+    CLOUD,
+    CONFIG,
+    FILTER,
+    FORMAT,
+    RANGE,
+    argument,
+    command,
+    setting,
+    switch,
+)
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.wording import counted, printable, size
@@ -12,7 +26,24 @@ from ghtide.wording import counted, printable, size
 log = logging.getLogger(__name__)
 
 
+@command(
+    "extract",
+    CONFIG,
+    setting("source"),
+    RANGE,
+    FILTER,
+    setting("keep_emails"),
+    CLOUD,
+    setting("pubsub_topic_id", "hours_behind", "batch_size"),
+    BIGQUERY,
+    setting("monthly_budget", "retention_days", "time_budget", "patience", "retry_timeout"),
+    API,
+    setting("enrich_first", "no_polling"),
+    switch("--dry-run", "only print the price of the range"),
+    switch("--yes", "agree to the price of the range"),
+)
 def extract(settings: Settings, arguments: Namespace) -> None:
+    """Publish events to Pub/Sub: the newest hours, or a range."""
     if settings.start or settings.end or arguments.dry_run:
         agree_to_price(settings, arguments)
     if arguments.dry_run:
@@ -24,6 +55,7 @@ def extract(settings: Settings, arguments: Namespace) -> None:
 
 
 def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = False) -> None:
+    """Prints the price of reading the range, and raises `UsageError` unless the user agrees."""
     from ghtide.cloud.cost import quote
 
     usage, dollars = quote(settings, into_lake)
@@ -44,14 +76,35 @@ def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = F
         raise UsageError("not agreed to, so nothing was read")
 
 
+@command(
+    "process",
+    CONFIG,
+    CLOUD,
+    setting("pubsub_subscription_id", "hooks", "keep_emails", "retention_days"),
+    setting("time_budget", "idle_timeout", "retry_timeout", "patience", "keywords"),
+    API,
+    setting("enrich_first"),
+    uses_arrow=False,
+)
 def process(settings: Settings, arguments: Namespace) -> None:
+    """Drain the subscription into Firestore."""
     from ghtide.cli.processor import drain
 
     drain(settings)
 
 
+@command(
+    "dead-letters",
+    CONFIG,
+    CLOUD,
+    setting("pubsub_topic_id"),
+    argument("action", nargs="?", choices=["list", "show", "replay", "discard"], default="list"),
+    argument("ids", metavar="ID", nargs="*", help="as the list gives them"),
+    switch("--all", "instead of naming ids"),
+    FORMAT,
+)
 def dead_letters(settings: Settings, arguments: Namespace) -> None:
-    from ghtide.cli.output import print_table
+    """List, replay or discard what could not be stored."""
     from ghtide.cloud import dead_letters
 
     action, ids = arguments.action, arguments.ids or None
@@ -71,8 +124,24 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
         )
 
 
+@command(
+    "cost",
+    CONFIG,
+    setting("source"),
+    RANGE,
+    FILTER,
+    setting("retention_days", "no_polling"),
+    CLOUD,
+    BIGQUERY,
+    argument("--events-per-hour", metavar="N", type=int, help="instead of sampling hours"),
+    argument("--event-bytes", metavar="N", type=int, default=2000, help="(default: 2000)"),
+    argument(
+        "--polled-repos", metavar="N", type=int, help="(default: the watch-list, with 50 an owner)"
+    ),
+    FORMAT,
+)
 def cost(settings: Settings, arguments: Namespace) -> None:
-    from ghtide.cli.output import print_rows
+    """Estimate the cloud pipeline's monthly bill."""
     from ghtide.cloud.cost import polls_an_hour
 
     polls = polls_an_hour(settings, arguments.polled_repos)

@@ -1,22 +1,61 @@
-"""The commands that fill and read the lake."""
+"""The commands that fill and maintain the lake: run, status, enrich, verify and forget."""
 
 import logging
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 import ghtide
-from ghtide.cli.output import print_table, printer, progress
-from ghtide.cli.stopping import stops_at_once
+from ghtide.cli.cloud import agree_to_price
+from ghtide.cli.output import print_table, progress
+from ghtide.cli.parser import (
+    API,
+    BIGQUERY,
+    CLOUD,
+    CONFIG,
+    FILTER,
+    FORMAT,
+    LIVE,
+    RANGE,
+    argument,
+    command,
+    setting,
+    switch,
+)
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.wording import counted
 
+if TYPE_CHECKING:
+    from ghtide.enrichment.crawl import Crawl
+
 log = logging.getLogger(__name__)
 
+_CRAWLS: dict[str | None, list["Crawl"]] = {
+    None: [],
+    "users": ["users"],
+    "repos": ["repos"],
+    "all": ["users", "repos"],
+}
 
+
+@command(
+    "run",
+    CONFIG,
+    setting("store", "source"),
+    RANGE,
+    setting("not_before"),
+    FILTER,
+    setting("keep_emails", "hooks", "workers", "scheduler", "max_events", "max_age_days"),
+    LIVE,
+    CLOUD,
+    BIGQUERY,
+    switch("--dry-run", "only say what would be read"),
+    switch("--replay", "read again what was read, and call hooks for stored events too"),
+    switch("--yes", "agree to the price of reading from BigQuery"),
+)
 def run(settings: Settings, arguments: Namespace) -> None:
+    """Read events into the lake, here or on a cluster."""
     if settings.source == "bigquery":
-        from ghtide.cli.cloud import agree_to_price
-
         agree_to_price(settings, arguments, into_lake=True)
     if arguments.dry_run:
         ghtide.plan(settings, arguments.replay)
@@ -25,49 +64,93 @@ def run(settings: Settings, arguments: Namespace) -> None:
         ghtide.run(settings, replay=arguments.replay, progress=show)
 
 
+@command(
+    "status",
+    CONFIG,
+    setting("store"),
+    RANGE,
+    setting("repos", "watchlist", "github_api_url"),
+    CLOUD,
+    FORMAT,
+)
 def status(settings: Settings, arguments: Namespace) -> None:
+    """Show the ledger, one row an hour; with --repo, how much of it the archive caught."""
     if arguments.repos or arguments.watchlist:  # as flags: ghtide.toml's are for every command
-        from ghtide.query.caught import caught
-
-        print_table(caught(settings), arguments.format)
+        print_table(ghtide.caught(settings), arguments.format)
     else:
         print_table(ghtide.status(settings), arguments.format)
 
 
-@stops_at_once
-def sql(settings: Settings, arguments: Namespace) -> None:
-    from ghtide.query.sql import stream_sql
-
-    stream_sql(arguments.query, settings, printer(arguments.format))
-
-
-@stops_at_once
-def export(settings: Settings, arguments: Namespace) -> None:
-    from ghtide.query.export import stream_export
-    from ghtide.query.selection import View
-
-    if arguments.file and arguments.output:
-        raise UsageError(
-            f"both {arguments.file!r} and {arguments.output!r} are named; give one file"
+@command(
+    "enrich",
+    CONFIG,
+    setting("store"),
+    RANGE,
+    FILTER,
+    setting("keep_emails", "hooks"),
+    API,
+    setting("wait_for_quota"),
+    argument(
+        "job",
+        nargs="?",
+        choices=["commits", "events", "history", "profiles"],
+        help="by default, all that the watch-list needs",
+    ),
+    argument("logins", metavar="LOGIN", nargs="*", help="profiles: these people"),
+    argument(
+        "--from-dump", metavar="PATH", help="history: read a file or a folder instead of the API"
+    ),
+    argument(
+        "--place", action="append", default=[], help="profiles: search by location (repeatable)"
+    ),
+    argument(
+        "--crawl",
+        nargs="?",
+        choices=["users", "repos", "all"],
+        const="all",
+        help="profiles: go through every id",
+    ),
+    switch("--dry-run", "only say how many requests it needs"),
+)
+def enrich(settings: Settings, arguments: Namespace) -> None:
+    """Fill in from GitHub's API what the archive lacks; it needs GITHUB_TOKEN."""
+    job, dry_run = arguments.job, arguments.dry_run
+    for given, name, needed in (
+        (arguments.from_dump is not None, "--from-dump", "history"),
+        (arguments.logins, f"a login such as {''.join(arguments.logins[:1])!r}", "profiles"),
+        (arguments.place, "--place", "profiles"),
+        (arguments.crawl, "--crawl", "profiles"),
+    ):
+        if given and job != needed:
+            raise UsageError(f"{name} is for 'ghtide enrich {needed}'")
+    if job == "history":
+        ghtide.enrich_history(settings, arguments.from_dump, dry_run=dry_run)
+    elif job == "profiles":
+        places, crawl = arguments.place, _CRAWLS[arguments.crawl]
+        ghtide.enrich_profiles(
+            settings, arguments.logins, places=places, crawl=crawl, dry_run=dry_run
         )
-    view: View = "commits" if arguments.commits else "events"
-    if (file := arguments.file or arguments.output or "-") == "-":
-        count = stream_export(settings, view, printer(arguments.format or "jsonl"))
+    elif job == "commits":
+        ghtide.enrich_commits(settings, dry_run=dry_run)
+    elif job == "events":
+        ghtide.enrich_events(settings, dry_run=dry_run)
     else:
-        count = ghtide.export(file, settings, arguments.format, view)
-    log.info("wrote %s, keeping %s", counted(count, view[:-1]), settings.filter().describe())
+        ghtide.enrich(settings, dry_run=dry_run)
 
 
+@command("verify", CONFIG, setting("store"))
 def verify(settings: Settings, arguments: Namespace) -> None:
-    if problems := ghtide.verify(settings):
+    """Check the ledger against the lake's files."""
+    problems = ghtide.verify(settings)
+    if problems:
         print(*problems, sep="\n")
         raise GhtideError(f"the lake has {counted(len(problems), 'problem')}")
     log.info("the lake is sound")
 
 
+@command("forget", CONFIG, setting("store"), CLOUD, argument("login", metavar="LOGIN"))
 def forget(settings: Settings, arguments: Namespace) -> None:
+    """Erase a person and keep them out."""
     erasure = ghtide.forget(arguments.login, settings)
-    as_expected = erasure.removed or erasure.forgotten_before
-    log.log(
-        logging.INFO if as_expected else logging.WARNING, "%s", erasure.describe(arguments.login)
-    )
+    level = logging.INFO if erasure.removed or erasure.forgotten_before else logging.WARNING
+    log.log(level, "%s", erasure.describe(arguments.login))

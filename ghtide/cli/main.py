@@ -1,94 +1,76 @@
-"""The entry point: runs a command and turns its outcome into an exit status."""
+"""The `ghtide` program: lists the commands, parses the command line and runs one of them."""
 
-import errno
 import gc
-import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from typing import NoReturn
 
-from ghtide import scratch
-from ghtide.cli.flags import build_parser
-from ghtide.cli.pandas_out import keep_pandas_out
-from ghtide.cli.parser import settings_of
-from ghtide.cli.streams import ReaderGoneError, tolerating_closed_streams
-from ghtide.errors import GhtideError, UsageError
-from ghtide.pipeline.interrupts import termination_as_interrupt
-from ghtide.wording import printable
+from ghtide import __version__
+from ghtide.cli import cloud, lake, metrics, publish, query, rank, setup
+from ghtide.cli.parser import Command, Parser, add_flags, settings_of
+from ghtide.cli.program import INTERRUPTED
+from ghtide.cli.program import outcome_of as outcome_of
+from ghtide.config import Settings
+from ghtide.io import files
+from ghtide.pipeline.tuning import import_arrow_without_pandas
+from ghtide.pipeline.tuning import tune_memory as tune_memory
 
-log = logging.getLogger("ghtide")
-
-_INTERRUPTED = 130
-
-
-class Messages(logging.Handler):
-    """One line each on stderr. Messages quote file names and event text, so they are escaped."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(level + printable(record.getMessage()), file=sys.stderr, flush=True)
+COMMANDS = [
+    setup.demo, lake.run, lake.status, query.sql, query.export, lake.verify, lake.forget,
+    query.search, publish.serve, lake.enrich, rank.rank, rank.import_files, rank.geocode,
+    metrics.metrics, publish.publish, publish.replicate,
+    cloud.extract, cloud.process, cloud.dead_letters, cloud.cost,
+    setup.init, setup.doctor, setup.completion,
+]  # fmt: skip
+"""In the order of `ghtide --help`."""
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Runs a command line, and exits the process with its status."""
     tune_memory()
     status = execute(arguments)
-    if status == _INTERRUPTED:  # without waiting for a thread that is stuck in a download
-        scratch.remove_own()
+    if status == INTERRUPTED:  # without waiting for a thread that is stuck in a download
+        files.remove_own()
         os._exit(status)
     gc.freeze()  # or else shutting down walks every object once more
     sys.exit(status)
 
 
-def tune_memory() -> None:
-    gc.set_threshold(100_000)  # events make short-lived objects by the million, and no cycles
-    # Arrow's own allocator holds on to 80 MB more in each worker.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Once it has freed a block this large, glibc reuses smaller ones instead of mapping new pages.
-    bytes(30 << 20)
-
-
 def execute(arguments: Sequence[str] | None = None) -> int:
-    return outcome_of(lambda: _dispatch(arguments))
+    """Runs a command line, by default the process's own, and returns its exit status."""
+    return outcome_of(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))
 
 
-def outcome_of(command: Callable[[], None]) -> int:
-    """0: done. 1: something failed, and a rerun is needed. 2: bad usage."""
-    log.handlers, log.propagate = [Messages()], False
-    log.setLevel(logging.INFO)
-    with termination_as_interrupt(), tolerating_closed_streams():
-        return _status_of(command)
+def build_parser(commands: Sequence[Command] = COMMANDS) -> tuple[Parser, dict[str, Parser]]:
+    """Returns the top-level parser, and each command's parser by its name."""
+    parser = Parser(
+        prog="ghtide",
+        description="Follow GitHub's public events for the repositories you care about.",
+        epilog="New here? Try 'ghtide demo', and then 'ghtide init'.",
+    )
+    parser.add_argument("--version", action="version", version=f"ghtide {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in commands:
+        sentence = command.description
+        summary = sentence[:1].lower() + sentence[1:].removesuffix(".")
+        subparser = subparsers.add_parser(command.name, help=summary, description=sentence)
+        subparser.set_defaults(command=command)
+        add_flags(subparser, *command.flags)
+    return parser, subparsers.choices
 
 
-def _status_of(command: Callable[[], None]) -> int:
-    try:
-        command()
-        sys.stdout.flush()
-    except ReaderGoneError:
-        pass
-    except OSError as error:
-        full = error.errno == errno.ENOSPC
-        log.error("%s", "the disk is full; make room, and run this again" if full else error)
-        return 1
-    except GhtideError as error:
-        log.error("%s", error)
-        return 2 if isinstance(error, UsageError) else 1
-    except KeyboardInterrupt:
-        log.info("interrupted; what was committed is kept")
-        return _INTERRUPTED
-    return 0
-
-
-def _dispatch(arguments: Sequence[str] | None) -> None:
-    parser, _ = build_parser()
+def _dispatch(arguments: Sequence[str]) -> None:
+    # Building the other commands' parsers would only slow the start.
+    named = [command for command in COMMANDS if command.name in arguments[:1]]
+    parser, _ = build_parser(named or COMMANDS)
     parsed = parser.parse_args(arguments)
-    if "handler" not in parsed:
+    if "command" not in parsed:
         parser.print_help()
         return
-    module, function = parsed.handler.split(".")
-    settings = [settings_of(parsed)] if getattr(parsed, "needs_settings", True) else []
-    handler = getattr(import_module(f"ghtide.cli.{module}"), function)
-    keep_pandas_out()
-    scratch.remove_abandoned()
-    handler(*settings, parsed)
+    command: Command = parsed.command
+    settings = settings_of(parsed) if command.loads_settings else Settings()
+    if command.uses_arrow:
+        import_arrow_without_pandas()
+    files.remove_abandoned()
+    command.handler(settings, parsed)

@@ -1,40 +1,125 @@
 """`ghtide metrics`: the ready-made metrics, counts and plugins; shown, saved or sent."""
 
+from __future__ import annotations
+
 import logging
 import re
 import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
+import ghtide
 from ghtide.cli.output import print_table
-from ghtide.cli.stopping import stops_at_once
+from ghtide.cli.parser import (
+    BOTS,
+    CONFIG,
+    FORMATS,
+    RANGE,
+    argument,
+    command,
+    section,
+    setting,
+    switch,
+)
+from ghtide.cli.program import stops_at_once
 from ghtide.config import Settings
 from ghtide.errors import TransientError, UsageError
-from ghtide.metrics.health import health
-from ghtide.metrics.scope import Scope
-from ghtide.metrics.series import Series
-from ghtide.query.drafts import drafted
-from ghtide.query.formats import format_for, write_rows
+from ghtide.io.files import output_file
 from ghtide.wording import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ghtide.metrics.series import Series
 
 log = logging.getLogger(__name__)
 
 _MOST_RUNS_AN_HOUR = 3600
 
 
+@command(
+    "metrics",
+    CONFIG,
+    setting("store"),
+    RANGE,
+    setting("repos", "watchlist", "exclude_repos"),
+    BOTS,
+    # An argument, not a subcommand, so that flags may stand on either side of it.
+    argument(
+        "mode",
+        nargs="?",
+        choices=["count"],
+        help="count events or states, instead of giving the ready-made metrics",
+    ),
+    argument(
+        "--plugin", action="append", metavar="FILE|NAME", help="run your own metric (repeatable)"
+    ),
+    argument(
+        "--by", choices=["day", "week", "month"], type=str.lower, help="a row for each period"
+    ),
+    argument(
+        "--format",
+        choices=[*FORMATS, "html"],
+        type=str.lower,
+        help="html is a report in one file (default: table, or the suffix of --output)",
+    ),
+    argument("-o", "--output", metavar="FILE", help="write a file instead of stdout"),
+    argument("--ignore-authors", action="append", metavar="LOGINS", help="leave out these people"),
+    section(
+        "for count",
+        argument(
+            "--event",
+            action="append",
+            metavar="EVENT",
+            help="opened, closed, reopened, merged, commented, labeled:NAME or unlabeled:NAME",
+        ),
+        argument(
+            "--comments", action="append", metavar="REGEX", help="comments that match (repeatable)"
+        ),
+        argument(
+            "--state",
+            action="append",
+            metavar="TERMS",
+            help="such as 'opened,!merged,labeled:lgtm'",
+        ),
+        argument(
+            "--percentiles",
+            action="extend",
+            nargs="+",
+            metavar="N,N",
+            help="of the ages in the state",
+        ),
+        switch("--log-author", "add who acted or commented"),
+    ),
+    section(
+        "for count and plugins",
+        switch("--no-issues", "only pull requests"),
+        switch("--no-pull-requests", "only issues"),
+    ),
+    section(
+        "for writing to InfluxDB",
+        argument("--influx", "--influx-host", metavar="URL", help="the server"),
+        argument("--influx-database", metavar="NAME", help="a database of 1.x"),
+        argument("--influx-bucket", metavar="NAME", help="a bucket of 2.x"),
+        argument("--influx-org", metavar="NAME", help="the bucket's organisation"),
+        argument("--name", metavar="NAME", help="the series' name, which is its measurement"),
+        argument("--once", dest="one_run", action="store_true", help="write once (the default)"),
+        argument("--frequency", type=float, metavar="N", help="go on, with N runs an hour"),
+        switch("--rewrite", "send every point, as to an emptied database"),
+    ),
+)
 @stops_at_once
 def metrics(settings: Settings, arguments: Namespace) -> None:
+    """Measure the health of projects: backlogs, waiting times, people."""
     _check(arguments)
     if arguments.influx:
         _send(settings, arguments)
     elif arguments.output in (None, "-"):
         _write(settings, arguments, arguments.format or "table", None)
     else:
-        with drafted(arguments.output) as draft:
+        with output_file(arguments.output) as draft:
             _write(
                 settings, arguments, arguments.format or _format_for(Path(arguments.output)), draft
             )
@@ -42,11 +127,13 @@ def metrics(settings: Settings, arguments: Namespace) -> None:
 
 
 def _write(settings: Settings, arguments: Namespace, format: Any, file: Path | None) -> None:
+    from ghtide.query.formats import write_rows
+
     if format == "html":
         _report(settings, arguments, file)
         return
     if _is_ready_made(arguments):
-        table = health(settings, arguments.by, arguments.ignore_authors or ())
+        table = ghtide.health(settings, arguments.by, arguments.ignore_authors or ())
     else:
         table = _joined(_series(settings, arguments))
         table = table if arguments.name or arguments.plugin else table.drop_columns("name")
@@ -89,16 +176,15 @@ def _check(arguments: Namespace) -> None:
 
 
 def _series(settings: Settings, arguments: Namespace) -> list[Series]:
+    from ghtide.metrics.scope import Scope
+    from ghtide.metrics.series import Series
+
     scope = {name: getattr(arguments, name) for name in Scope.__struct_fields__}
     scope["ignore_authors"] = arguments.ignore_authors or ()
     if arguments.plugin:
-        from ghtide.metrics.plugins import run_plugins
-
-        found = run_plugins(settings, arguments.plugin, Scope(**scope))
+        found = ghtide.run_plugins(settings, arguments.plugin, Scope(**scope))
         return [one._replace(name=arguments.name or one.name) for one in found]
-    from ghtide.metrics.count import Count, count
-
-    what = Count(
+    what = ghtide.Count(
         event=arguments.event and arguments.event[0],
         comments=arguments.comments or (),
         state=arguments.state and arguments.state[0],
@@ -106,7 +192,7 @@ def _series(settings: Settings, arguments: Namespace) -> list[Series]:
         log_author=arguments.log_author,
         **scope,
     )
-    return [Series(arguments.name or "count", count(settings, what))]
+    return [Series(arguments.name or "count", ghtide.count(settings, what))]
 
 
 def _percentiles(text: str) -> list[int]:
@@ -117,6 +203,8 @@ def _percentiles(text: str) -> list[int]:
 
 
 def _joined(found: list[Series]) -> pa.Table:
+    import pyarrow as pa
+
     tables = [
         one.points.add_column(0, "name", pa.repeat(one.name, len(one.points))) for one in found
     ]
@@ -135,8 +223,8 @@ def _for_reading(table: pa.Table, ready_made: bool) -> pa.Table:
         return table
     values = list(map(_shown, table["value"].to_pylist(), table["coverage"].to_pylist()))
     width = max(map(len, [*values, "value"]))
-    aligned = pa.array([value.rjust(width) for value in values])
-    return table.set_column(table.column_names.index("value"), "value", aligned)
+    aligned = [value.rjust(width) for value in values]
+    return table.set_column(table.column_names.index("value"), "value", [aligned])
 
 
 def _shown(value: float | None, coverage: str) -> str:
@@ -146,6 +234,8 @@ def _shown(value: float | None, coverage: str) -> str:
 
 
 def _format_for(file: Path) -> str:
+    from ghtide.query.formats import format_for
+
     return "html" if file.suffix.lower() in (".html", ".htm") else format_for(file)
 
 
@@ -162,10 +252,7 @@ def _report(settings: Settings, arguments: Namespace, file: Path | None) -> None
 
 
 def _send(settings: Settings, arguments: Namespace) -> None:
-    from ghtide.metrics.influx import Influx
-    from ghtide.metrics.sink import write_health, write_series
-
-    influx = Influx(
+    influx = ghtide.Influx(
         arguments.influx, arguments.influx_database, arguments.influx_bucket, arguments.influx_org
     )
 
@@ -175,11 +262,15 @@ def _send(settings: Settings, arguments: Namespace) -> None:
         if _is_ready_made(arguments):
             name, ignore = arguments.name or "health", arguments.ignore_authors or ()
             sent = {
-                name: write_health(fixed, influx, arguments.by or "week", ignore, name, rewrite)
+                name: ghtide.write_health(
+                    fixed, influx, arguments.by or "week", ignore, name, rewrite
+                )
             }
         else:
             found = _series(fixed, arguments)
-            sent = {one.name: write_series(fixed, influx, one, rewrite=rewrite) for one in found}
+            sent = {
+                one.name: ghtide.write_series(fixed, influx, one, rewrite=rewrite) for one in found
+            }
         for name, (written, deleted, unchanged) in sent.items():
             points = counted(written, "point")
             log.info("%s: wrote %s, deleted %d, left %d", name, points, deleted, unchanged)

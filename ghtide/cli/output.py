@@ -1,21 +1,33 @@
 """Rows on stdout, progress on stderr."""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from ghtide.cli.streams import ReaderGoneError
+from ghtide.cli.program import ReaderGoneError
 from ghtide.errors import GhtideError, UsageError
-from ghtide.query.formats import Format, write_rows
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ghtide.query.formats import Format
 
 _SECONDS_BETWEEN_LINES = 10
 
 
 def printer(format: Format) -> Callable[[pa.RecordBatchReader], int]:
-    """Prints one result. A query that starts over after printing rows would print them twice."""
+    """Returns a function that streams a result to stdout, and returns its number of rows.
+
+    It refuses a query that starts over after printing rows, which would then be printed twice.
+    """
+    import pyarrow as pa
+
+    from ghtide.query.formats import write_rows
+
     if format == "parquet" and sys.stdout.isatty():
         raise UsageError("'parquet' is not for a terminal; name a file, such as events.parquet")
     started = False
@@ -49,12 +61,15 @@ def print_table(table: pa.Table, format: Format = "table") -> None:
 
 
 def print_rows(names: list[str], rows: Sequence[tuple[object, ...]], format: Format) -> None:
+    """Prints rows of Python values under these column names."""
+    import pyarrow as pa
+
     print_table(pa.table({name: [row[n] for row in rows] for n, name in enumerate(names)}), format)
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[int, int, int], None]]:
-    """A bar on a terminal; in a log, a line now and then."""
+    """Yields a callback that shows progress: a bar on a terminal, or occasional lines in a log."""
     if not sys.stderr.isatty():
         yield _lines()
         return

@@ -7,14 +7,18 @@ from typing import NoReturn
 
 import msgspec
 
-from ghtide.cli.main import outcome_of, tune_memory
+from ghtide.cli.program import outcome_of
 from ghtide.config import Settings, load_settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.pipeline.hooks import Processor
+from ghtide.pipeline.tuning import tune_memory
 
 
 def main(processor_class: type[Processor]) -> NoReturn:
-    """For the end of a hooks file. Settings come from the environment and `ghtide.toml`."""
+    """Runs the processor with these hooks, and exits. Call it at the end of a hooks file.
+
+    Settings come from the environment and `ghtide.toml`.
+    """
 
     def command() -> None:
         if sys.argv[1:]:
@@ -29,6 +33,7 @@ def main(processor_class: type[Processor]) -> NoReturn:
 
 
 def drain(settings: Settings, processor_class: type[Processor] | None = None) -> None:
+    """Drains the subscription and prints the report. Its errors are safe for a public log."""
     from ghtide.cloud.process import process
     from ghtide.gcp import CloudError
 
@@ -49,7 +54,7 @@ def drain(settings: Settings, processor_class: type[Processor] | None = None) ->
 
 
 def _place(error: BaseException) -> str:
-    """The last line that was not Python's or a library's. The error's text may quote a secret."""
+    """Names an error's type and the user's line that raised it. Its text may quote a secret."""
     import traceback
 
     if isinstance(error, SyntaxError):

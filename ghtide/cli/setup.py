@@ -1,4 +1,4 @@
-"""`ghtide init`, `doctor` and `completion`."""
+"""The commands for getting started: demo, init, doctor and completion."""
 
 import logging
 import shlex
@@ -6,8 +6,20 @@ from argparse import Namespace
 from typing import Any
 
 import ghtide
-from ghtide.cli.flags import build_parser
-from ghtide.cli.parser import flags_in, settings_of
+from ghtide.cli.output import print_table
+from ghtide.cli.parser import (
+    CLOUD,
+    CONFIG,
+    FILTER,
+    FORMAT,
+    RANGE,
+    argument,
+    command,
+    setting,
+    setting_flags,
+    settings_of,
+    switch,
+)
 from ghtide.config import Settings
 from ghtide.config.load import CONFIG_FILE, from_flags
 from ghtide.errors import GhtideError, UsageError
@@ -16,9 +28,50 @@ from ghtide.wording import counted, printable
 
 log = logging.getLogger(__name__)
 
+_BUSIEST = """
+SELECT repo, count(*) AS events, count_if(type = 'PushEvent') AS pushes,
+       count_if(type = 'PullRequestEvent') AS pulls, count(DISTINCT actor) AS people
+FROM events GROUP BY repo ORDER BY events DESC, repo LIMIT 5
+"""
 
-def init(arguments: Namespace) -> None:
-    flags = from_flags(flags_in(arguments))
+
+@command(
+    "demo",
+    argument(
+        "--store", metavar="DIR", default="ghtide-demo", help="its lake (default: ghtide-demo)"
+    ),
+)
+def demo(settings: Settings, arguments: Namespace) -> None:
+    """Run the pipeline on made-up hours, with no network."""
+    port, settings = settings.port, ghtide.run_demo(settings.store)
+    print("\nThe ledger:\n")
+    print_table(ghtide.status(settings).drop_columns(["unit", "reason"]))
+    print("\nThe busiest repositories:\n")
+    print_table(ghtide.sql(_BUSIEST, settings))
+    store = f"--store {shlex.quote(str(settings.store))}"
+    print(
+        "\nTry next:\n",
+        f"  ghtide search {store} 'the cache' --limit 5",
+        f"  ghtide metrics {store} --repo demo-harbor",
+        f"  ghtide rank {store} --language python --city berlin",
+        f'  ghtide sql {store} "SELECT repo, message FROM commits LIMIT 5"',
+        "  ghtide run --repo YOUR-ORG --from 6h    # real events; --dry-run tells the size",
+        f"\nOr see it all in a browser, at http://localhost:{port}:\n",
+        f"  ghtide serve {store}",
+        sep="\n",
+    )
+
+
+@command(
+    "init",
+    argument("folder", metavar="DIR", nargs="?", default=".", help="where (default: here)"),
+    setting("repos", "types", "project_id"),
+    loads_settings=False,
+    uses_arrow=False,
+)
+def init(_: Settings, arguments: Namespace) -> None:
+    """Write a commented ghtide.toml and a hooks file."""
+    flags = from_flags(setting_flags(arguments))
     written = ghtide.init(arguments.folder, Settings(**flags))
     if any(path.name == CONFIG_FILE.name for path in written):
         steps = [] if arguments.folder == "." else [f"cd {shlex.quote(arguments.folder)}"]
@@ -30,8 +83,21 @@ def init(arguments: Namespace) -> None:
         log.info('to use it, set hooks = "%s" in %s', written[0].name, CONFIG_FILE)
 
 
-def doctor(arguments: Namespace) -> None:
-    from ghtide.cli.output import print_table
+@command(
+    "doctor",
+    CONFIG,
+    setting("store", "source"),
+    RANGE,
+    FILTER,
+    setting("hooks", "scheduler", "github_api_url"),
+    CLOUD,
+    setting("pubsub_topic_id", "pubsub_subscription_id", "check_timeout", "patience"),
+    switch("--online", "ask the archive and GitHub too, not only hosts that settings name"),
+    FORMAT,
+    loads_settings=False,
+)
+def doctor(_: Settings, arguments: Namespace) -> None:
+    """Check settings, credentials and cloud resources, and say how to fix each."""
     from ghtide.setup.doctor import unloadable
 
     try:
@@ -57,12 +123,21 @@ def _print_findings(rows: list[dict[str, Any]]) -> None:
             print(f"{'':7}  {'':{width}}  fix: {printable(row['fix'])}", flush=True)
 
 
-def completion(arguments: Namespace) -> None:
+@command(
+    "completion",
+    argument("shell", choices=["bash", "zsh", "fish"]),
+    loads_settings=False,
+    uses_arrow=False,
+)
+def completion(_: Settings, arguments: Namespace) -> None:
+    """Print a shell's completion script."""
     import shtab
+
+    from ghtide.cli.main import build_parser
 
     paths = {"FILE": shtab.FILE, "SOURCE": shtab.FILE, "DIR": shtab.DIRECTORY}
     parser, commands = build_parser()
-    for action in (action for command in commands.values() for action in command._actions):
+    for action in (action for each in commands.values() for action in each._actions):
         if action.metavar == "TYPE":
             action.choices = [aliases[0] for aliases in ALIASES.values()]
         elif action.metavar in paths:

@@ -3,7 +3,7 @@ import json
 import yaml
 
 from devtools.emulators import ROOT
-from ghtide.cli.flags import build_parser
+from ghtide.cli.main import build_parser
 from ghtide.config import load_settings
 
 

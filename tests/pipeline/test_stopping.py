@@ -11,7 +11,7 @@ import pytest
 
 import ghtide
 from devtools.site import Site
-from ghtide.cli.main import outcome_of
+from ghtide.cli.program import outcome_of
 from ghtide.events.times import HOUR
 from ghtide.pipeline.interrupts import uninterrupted
 from tests.support.cli import COMMAND, ids, run, status
@@ -65,7 +65,7 @@ def test_a_broken_pipe_to_anything_else_is_a_failure(monkeypatch):
 
     for name in ("handlers", "propagate", "level"):  # `outcome_of` sets them for good
         monkeypatch.setattr(
-            f"ghtide.cli.main.log.{name}", getattr(logging.getLogger("ghtide"), name)
+            f"ghtide.cli.program.log.{name}", getattr(logging.getLogger("ghtide"), name)
         )
     assert outcome_of(command) == 1
 
