@@ -43,7 +43,7 @@ _CRAWLS: dict[str | None, list["Crawl"]] = {
     CONFIG,
     setting("store", "source"),
     RANGE,
-    setting("not_before"),
+    setting("not_before", "backfill_gb"),
     FILTER,
     setting("keep_emails", "hooks", "workers", "scheduler", "max_events", "max_age_days"),
     LIVE,

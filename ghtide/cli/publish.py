@@ -46,7 +46,7 @@ _LAYOUT = together(
     CONFIG,
     setting("store", "host", "port", "public_pages", "interval", "once", "follow", "source"),
     RANGE,
-    setting("not_before"),
+    setting("not_before", "backfill_gb"),
     FILTER,
     setting("keep_emails", "hooks", "workers", "max_events", "max_age_days"),
     LIVE,

@@ -109,6 +109,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         str | None,
         Option("--scheduler", "ADDRESS", "read the hours on this Dask cluster: tcp://host:8786"),
     ] = None
+    backfill_gb: Annotated[
+        Annotated[float, Meta(ge=0, le=1e9)],
+        Option("--backfill-gb", "GB", "the most that a plain run downloads of older missing hours"),
+    ] = 5
     max_events: Annotated[
         Annotated[int, Meta(ge=1)] | None,
         Option("--max-events", "N", "keep only the newest N events in the lake"),
