@@ -1,1 +1,1 @@
-"""Linked Data Event Streams."""
+"""Publishes the lake as a Linked Data Event Stream (LDES), and mirrors other streams."""

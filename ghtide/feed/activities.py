@@ -1,4 +1,4 @@
-"""An event as an ActivityStreams activity. All of its text passes through `_plain`."""
+"""Describes an event as an ActivityStreams activity. All its text goes through `_safe_text`."""
 
 import re
 from datetime import datetime
@@ -12,19 +12,19 @@ from ghtide.events.emails import MASK, mask_addresses
 from ghtide.events.event import Event
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.summary import Value, summarise
-from ghtide.feed.rdf.graph import Parts
+from ghtide.feed.rdf.graph import Node, Parts, Term, term, time_literal
 from ghtide.feed.rdf.members import Member
-from ghtide.feed.rdf.terms import Node, Term, term, time_literal
 
 POSITION = term("prov:generatedAtTime")
 
 _GITHUB = "https://github.com/"
 _ACCOUNTS = "https://api.github.com/user/"
-_LONGEST_TEXT = 300
+_MAX_TEXT_LENGTH = 300
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
-# The class, and the words between actor and repository. `{}` is the event's action.
-_KINDS = {
+# By event type, the activity's class and the words between actor and repository.
+# `{}` is the event's action.
+_WORDING = {
     "PushEvent": ("as:Add", "pushed to"),
     "PullRequestEvent": ("as:Update", "{} a pull request in"),
     "IssuesEvent": ("as:Update", "{} an issue in"),
@@ -47,7 +47,9 @@ _REVIEW_WORDS = {
     "changes_requested": "asked for changes to",
 }
 _LATER_REVIEW_WORDS = {"dismissed": "dismissed a review of", "updated": "updated a review of"}
-_FACTS = {"number": "gh:number", "ref": "gh:ref", "tag": "gh:tag", "merged": "gh:merged"}
+_PROPERTIES = {"number": "gh:number", "ref": "gh:ref", "tag": "gh:tag", "merged": "gh:merged"}
+
+_cached_time_literal = lru_cache(maxsize=16)(time_literal)
 
 
 class Activity(msgspec.Struct, frozen=True, gc=False):
@@ -61,9 +63,10 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     published: datetime
     position: datetime
     dated_early: bool = False
-    """It happened at some unknown time after `published`."""
+    """Whether the event happened at some unknown time after `published`."""
 
     def is_by(self, people: Forgotten) -> bool:
+        """Whether the actor is one of the forgotten people."""
         return people.names(self.actor) or people.names(self.actor_id)
 
 
@@ -73,18 +76,20 @@ def iri_of(key: str) -> NamedNode:
 
 
 def is_by(member: Member, people: Forgotten) -> bool:
-    said = {quad.predicate: str(quad.object)[1:-1] for quad in member.quads}
-    login = unquote(said.get(term("as:actor"), "").removeprefix(_GITHUB))
-    account = said.get(term("prov:wasAssociatedWith"), "").removeprefix(_ACCOUNTS)
+    """Whether a stored member's actor is one of the forgotten people."""
+    objects = {quad.predicate: str(quad.object)[1:-1] for quad in member.quads}
+    login = unquote(objects.get(term("as:actor"), "").removeprefix(_GITHUB))
+    account = objects.get(term("prov:wasAssociatedWith"), "").removeprefix(_ACCOUNTS)
     return people.names(login or None) or people.names(int(account) if account else None)
 
 
 def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
+    """An event as a stream's member and as an Atom entry. `position` orders the stream."""
     id, facts = iri_of(event.key), summarise(event)
-    kind, summary = _told(event, facts)
+    kind, summary = _class_and_summary(event, facts)
     dated_early = "dated_early" in facts
-    actor, repo = _on_github(event.actor), _on_github(event.repo)
-    url = _link(facts.get("url")) or repo or actor or NamedNode(_GITHUB)
+    actor, repo = _github_page(event.actor), _github_page(event.repo)
+    url = _safe_link(facts.get("url")) or repo or actor or NamedNode(_GITHUB)
     account = None if event.actor_id is None else NamedNode(f"{_ACCOUNTS}{event.actor_id}")
     commits = {
         BlankNode(f"b{event.key[:12]}n{number}"): commit
@@ -95,8 +100,11 @@ def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
             id,
             ("rdf:type", term("as:Activity")),
             ("rdf:type", term(kind) if kind else None),
-            ("prov:generatedAtTime", _time(position)),
-            ("gh:notBefore" if dated_early else "as:published", _time(event.created_at)),
+            ("prov:generatedAtTime", _cached_time_literal(position)),
+            (
+                "gh:notBefore" if dated_early else "as:published",
+                _cached_time_literal(event.created_at),
+            ),
             ("dct:type", event.type),
             ("gh:action", event.action),
             ("dct:identifier", event.id),
@@ -106,27 +114,28 @@ def describe(event: Event, position: datetime) -> tuple[Member, Activity]:
             ("as:summary", summary),
             ("as:name", facts.get("title")),
             ("as:url", url),
-            *((name, facts[fact]) for fact, name in _FACTS.items() if fact in facts),
+            *((name, facts[fact]) for fact, name in _PROPERTIES.items() if fact in facts),
             *(("as:object", node) for node in commits),
         )
     }
     for node, commit in commits.items():
         first_line = commit.message and commit.message.partition("\n")[0]
-        if said := _statements(node, ("dct:identifier", commit.sha), ("as:name", first_line)):
-            parts[node] = said
+        quads = _statements(node, ("dct:identifier", commit.sha), ("as:name", first_line))
+        if quads:
+            parts[node] = quads
 
-    login = event.actor and _plain(event.actor)
-    shown = Activity(
+    login = event.actor and _safe_text(event.actor)
+    activity = Activity(
         id.value, summary, url.value, login, event.actor_id, event.created_at, position, dated_early
     )
-    return Member(id, parts), shown
+    return Member(id, parts), activity
 
 
 def _statements(subject: Node, *properties: tuple[str, Term | Value | None]) -> list[Quad]:
     quads = []
     for name, value in properties:
         if isinstance(value, str):
-            value = Literal(_plain(value))
+            value = Literal(_safe_text(value))
         elif isinstance(value, int):
             value = Literal(value)
         elif value is None or isinstance(value, list):
@@ -135,9 +144,9 @@ def _statements(subject: Node, *properties: tuple[str, Term | Value | None]) -> 
     return quads
 
 
-def _told(event: Event, facts: dict[str, Value]) -> tuple[str | None, str]:
-    """The activity's class, and a sentence."""
-    kind, words = _KINDS.get(event.type, (None, "made a {} in"))
+def _class_and_summary(event: Event, facts: dict[str, Value]) -> tuple[str | None, str]:
+    """An event's ActivityStreams class, and a sentence that says what happened."""
+    kind, words = _WORDING.get(event.type, (None, "made a {} in"))
     detail = event.type if kind is None else facts.get("ref_type") or event.action or "changed"
     if event.action == "opened":
         kind = "as:Create"
@@ -149,7 +158,7 @@ def _told(event: Event, facts: dict[str, Value]) -> tuple[str | None, str]:
         detail = _REVIEW_WORDS.get(event.fields.review_state or "", "reviewed")
     sentence = f"{event.actor or 'Someone'} {words.format(detail)} {event.repo or 'a repository'}"
     subject = _subject(event, facts)
-    return kind, _plain(f"{sentence}: {subject}" if subject else sentence)
+    return kind, _safe_text(f"{sentence}: {subject}" if subject else sentence)
 
 
 def _subject(event: Event, facts: dict[str, Value]) -> Value | None:
@@ -161,25 +170,22 @@ def _subject(event: Event, facts: dict[str, Value]) -> Value | None:
     return named or (f"#{facts['number']}" if "number" in facts else None)
 
 
-def _plain(text: str) -> str:
-    """One short line with no e-mail address, nor anything that looks like one."""
+def _safe_text(text: str) -> str:
+    """The text as one short line, with everything like an e-mail address masked."""
     if "@" in text:
         text = mask_addresses(text.replace("[bot]@", "@").replace(f"{MASK}@", "masked@"))
-    text = text[:_LONGEST_TEXT]
+    text = text[:_MAX_TEXT_LENGTH]
     return text if text.isprintable() else _NOT_IN_XML.sub(" ", text)
 
 
 @lru_cache(maxsize=4096)
-def _on_github(name: str | None) -> NamedNode | None:
+def _github_page(name: str | None) -> NamedNode | None:
     return NamedNode(_GITHUB + quote(name)) if name and "@" not in name else None
 
 
-def _link(url: Value | None) -> NamedNode | None:
-    """Payloads are other people's data, so only a link into GitHub is passed on."""
+def _safe_link(url: Value | None) -> NamedNode | None:
+    """The URL as an IRI if it leads to GitHub. Payloads are untrusted, so others are dropped."""
     if not isinstance(url, str) or not url.startswith(_GITHUB) or "@" in unquote(url):
         return None
-    path, mark, fragment = url.removeprefix(_GITHUB).partition("#")
-    return NamedNode(_GITHUB + quote(unquote(path)) + mark + quote(fragment))
-
-
-_time = lru_cache(maxsize=16)(time_literal)
+    path, separator, fragment = url.removeprefix(_GITHUB).partition("#")
+    return NamedNode(_GITHUB + quote(unquote(path)) + separator + quote(fragment))

@@ -1,55 +1,59 @@
-"""A folder as the mirror of one stream."""
+"""Keeps the members and the description of one remote stream in a folder."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pyoxigraph import NamedNode
+from pyoxigraph import BlankNode, NamedNode, RdfFormat, parse
 
-from ghtide.feed.pages.folder import Folder
+from ghtide.feed.pages.folder import Folder, is_ours
 from ghtide.feed.pages.known import KnownMembers
 from ghtide.feed.pages.layout import Layout
 from ghtide.feed.pages.state import Feed, next_feed
 from ghtide.feed.pages.writer import Writer
-from ghtide.feed.rdf.members import Extractor, Member
+from ghtide.feed.rdf.graph import Graph, Node, Term, term, to_turtle
+from ghtide.feed.rdf.members import Extractor, Member, read_shape
 from ghtide.feed.rdf.paths import read_path, write_path
-from ghtide.feed.rdf.shapes import read_shape
-from ghtide.feed.rdf.terms import Node, term, to_turtle
 from ghtide.feed.remote.reader import Reader, RemotePage
-from ghtide.feed.remote.stream import Stream
-from ghtide.feed.takeover import earlier_members, members_in
+from ghtide.feed.remote.stream import PAGING, Stream
 
 log = logging.getLogger(__name__)
 
 
 class Mirror:
+    """The local copy of one stream.
+
+    With `take_over`, a new mirror inherits the members of the pages that LDES-Action left in the
+    folder, and may then overwrite those pages.
+    """
+
     def __init__(
-        self, folder: Folder, url: str, stream: Stream, layout: Layout, kept: Feed | None
+        self,
+        folder: Folder,
+        url: str,
+        stream: Stream,
+        layout: Layout,
+        kept: Feed | None,
+        take_over: bool,
     ) -> None:
-        self._folder, self._url, self.stream, self._is_new = folder, url, stream, kept is None
+        self.stream = stream
+        self._stream_iris = {url, stream.iri}
+        self._is_new = kept is None
+        self._folder = Folder(folder.root, self._may_replace) if take_over else folder
+        self._known = KnownMembers(folder)
         self._read_metadata()
         timestamps = self._metadata.value(stream.collection, "ldes:timestampPath")
         path = read_path(self._metadata, timestamps)
         feed = next_feed(kept, url, layout, write_path(path) if path else None)
-        self.writer = Writer(folder, feed, str(stream.collection))
-        self._known = KnownMembers(folder)
+        self.writer = Writer(self._folder, feed, str(stream.collection))
         self.changed = feed != kept
+        if take_over and self._is_new:
+            for member in _inherited_members(folder, self._stream_iris):
+                if self._known.lacking([member.id]):
+                    self._add([member])
 
-    def take_over(self) -> None:
-        """A new mirror takes all earlier members. Later, a page must have no others to give way."""
-        names = {self._url, self.stream.iri}
-
-        def may_replace(path: Path) -> bool:
-            if (members := members_in(path, names)) is None:
-                return False
-            return self._is_new or not self._known.lacking([member.id for member in members])
-
-        self._folder.may_replace = may_replace
-        for member in earlier_members(self._folder, names) if self._is_new else ():
-            self._add([member] if self._known.lacking([member.id]) else [])
-
-    def take(self, page: RemotePage, reader: Reader) -> None:
-        """Adds the page's new members. If some cannot be had, it adds the rest and then raises."""
+    def add_page(self, page: RemotePage, reader: Reader) -> None:
+        """Adds a page's new members. If some cannot be fetched, it adds the rest and raises."""
         if page.answer.url in self.stream.said:
             self.changed |= self.stream.note(page)
             self.changed |= self.stream.fetch_shape(reader, page)
@@ -61,12 +65,20 @@ class Mirror:
             self._add(reader.members(page.answer, Extractor(page.graph, listed, self._shape), new))
 
     def save(self) -> None:
+        """Stages the new members and the stream's description in the folder."""
         self.writer.save(to_turtle(self._metadata.quads))
         self._folder.store("stream", self.stream)
         self.changed = False
 
+    def _may_replace(self, path: Path) -> bool:
+        """Whether a file is a page of this stream that has no member which the mirror lacks."""
+        members = _members_in(path, self._stream_iris)
+        if members is None:
+            return False
+        return self._is_new or not self._known.lacking([member.id for member in members])
+
     def _add(self, members: Iterable[Member]) -> None:
-        """`members` are new, except maybe blank nodes, which are known only by their content."""
+        """Adds new members. Blank nodes are checked again, as only content identifies them."""
         added: set[Node] = set()
         try:
             for member in members:
@@ -82,3 +94,45 @@ class Mirror:
         self._metadata = self.stream.metadata()
         shape = self._metadata.value(self.stream.collection, "tree:shape")
         self._shape = read_shape(self._metadata, shape)
+
+
+def _inherited_members(folder: Folder, stream_iris: set[str]) -> Iterator[Member]:
+    """The members in pages that LDES-Action left. The source may have dropped some since."""
+    for name in sorted(folder.page_names(), key=lambda name: (len(name), name)):
+        if not is_ours(folder.root, name):
+            yield from _members_in(folder.root / name, stream_iris) or ()
+
+
+def _members_in(path: Path, stream_iris: set[str]) -> list[Member] | None:
+    """The members in a file, or `None` unless it is a page of the same stream."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    try:
+        page = Graph(
+            dict.fromkeys(parse(path=path, format=RdfFormat.TRIG, rename_blank_nodes=True))
+        )
+    except SyntaxError as error:
+        log.warning("%s does not parse, so no member is taken from it: %s", path, error.msg)
+        return None
+    streams = {quad.subject for quad in page.using(*PAGING)}
+    if not streams or not {str(one)[1:-1] for one in streams} <= stream_iris:
+        return None
+    listed = (quad.object for quad in page.using(term("tree:member")))
+    ids = [id for id in listed if isinstance(id, NamedNode | BlankNode)]
+    bounds: set[Term] = {*streams, *ids}
+    return [member for id in ids if (member := _whole_member(page, id, bounds)).size]
+
+
+def _whole_member(page: Graph, id: Node, bounds: set[Term]) -> Member:
+    """Everything reachable from a member, whatever the shape says, as its page will be replaced."""
+    nodes: list[Term] = [id]
+    quads, seen = [], set(nodes)
+    for node in nodes:
+        for quad in (*page.about(node), *page.named_graphs.get(node, ())):
+            if quad.graph_name != id and quad.graph_name in bounds:
+                continue  # it is another member's
+            quads.append(quad)
+            if quad.object not in bounds and quad.object not in seen:
+                seen.add(quad.object)
+                nodes.append(quad.object)
+    return Member.of(id, dict.fromkeys(quads)).with_stable_labels()

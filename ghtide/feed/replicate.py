@@ -24,19 +24,19 @@ from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_COMMITS = 10.0
-
 
 class Replication(msgspec.Struct):
+    """The report of one run of `replicate`."""
+
     added: int = 0
     members: int = 0
-    """All that the mirror holds."""
+    """How many members the mirror holds in all."""
     pages: int = 0
-    """Those asked for in this run."""
+    """How many pages this run requested."""
     finished: bool = False
-    """Or else the time ran out."""
+    """False if the time ran out."""
     failures: dict[str, str] = {}
-    """The reason, by URL."""
+    """Why each failed page failed, by URL."""
 
     def describe(self) -> str:
         text = f"{counted(self.pages, 'page')} asked for, {counted(self.added, 'new member')}"
@@ -61,10 +61,12 @@ def replicate(
     timeout: float = 3600,
     *,
     take_over: bool = False,
+    commit_every: float = 10,
 ) -> Replication:
-    """Adds what the folder lacks, for at most `timeout` seconds.
+    """Adds a stream's new members to a folder, for at most `timeout` seconds.
 
-    With `take_over`, pages of the same stream that LDES-Action left there are replaced.
+    Progress is saved about every `commit_every` seconds. With `take_over`, pages of the same stream
+    that LDES-Action left in the folder are replaced.
     """
     url, layout = url.strip(), (layout or Layout()).checked()
     try:
@@ -82,10 +84,8 @@ def replicate(
         except TimeIsUp:
             log.warning("the time is up before %s gave its stream, so nothing is written", url)
             return report
-        mirror = Mirror(opened, url, stream, layout, kept)
-        if take_over:
-            mirror.take_over()
-        _Crawl(opened, mirror, reader, report).run(url, read)
+        mirror = Mirror(opened, url, stream, layout, kept, take_over)
+        _Crawler(opened, mirror, reader, report).run(url, read, commit_every)
         report.members = mirror.writer.members
         report.added = report.members - (kept.members if kept else 0)
 
@@ -95,8 +95,8 @@ def replicate(
     return report
 
 
-class _Crawl:
-    """Threads only download. Parsing and writing happen here, one page at a time."""
+class _Crawler:
+    """Visits a stream's pages. Threads only download; pages are parsed and stored one at a time."""
 
     def __init__(self, folder: Folder, mirror: Mirror, reader: Reader, report: Replication) -> None:
         self._folder, self._mirror, self._reader, self._report = folder, mirror, reader, report
@@ -104,9 +104,9 @@ class _Crawl:
         self._in_flight: dict[Future[Answer], Link] = {}
         self._dead_ends: list[str] = []
         self._redirects: dict[str, str] = {}
-        """Those that were not followed, since their targets get a visit of their own."""
+        """Redirects that were not followed, since their targets are visited separately."""
 
-    def run(self, entry: str, read_already: dict[Link, RemotePage]) -> None:
+    def run(self, entry: str, read_already: dict[Link, RemotePage], commit_every: float) -> None:
         start = Link(entry.partition("#")[0])
         self._frontier.add([start], parent="")
         if read_already:
@@ -117,7 +117,7 @@ class _Crawl:
             done.set_result(page.answer)
             self._in_flight[done] = link
         try:
-            self._visit_all()
+            self._visit_all(commit_every)
             self._report.finished = True
         except TimeIsUp:
             self._frontier.postpone(self._in_flight.values())
@@ -127,33 +127,35 @@ class _Crawl:
                 del self._report.failures[url]
         self._commit()
 
-    def _visit_all(self) -> None:
-        commit_at = time.monotonic() + _SECONDS_BETWEEN_COMMITS
-        self._ask()
+    def _visit_all(self, commit_every: float) -> None:
+        commit_at = time.monotonic() + commit_every
+        self._start_downloads()
         while self._in_flight:
             wait(self._in_flight, self._reader.fetcher.time_left(), FIRST_COMPLETED)
-            if coming := next((one for one in self._in_flight if one.done()), None):
-                self._visit(self._in_flight[coming], coming)
-                del self._in_flight[coming]
+            future = next((one for one in self._in_flight if one.done()), None)
+            if future:
+                self._visit(self._in_flight[future], future)
+                del self._in_flight[future]
                 self._report.pages += 1
-                self._ask()
-            if (began := time.monotonic()) > commit_at:
+                self._start_downloads()
+            began = time.monotonic()
+            if began > commit_at:
                 self._commit()
                 log.info("%s so far", counted(self._mirror.writer.members, "member"))
                 # A commit may touch every open page, so a slow one is followed by a longer pause.
                 took = time.monotonic() - began
-                commit_at = began + took + _SECONDS_BETWEEN_COMMITS * max(1, took)
+                commit_at = began + took + commit_every * max(1, took)
 
-    def _ask(self) -> None:
+    def _start_downloads(self) -> None:
         while len(self._in_flight) < AT_ONCE and (link := self._frontier.next()):
             download = partial(self._reader.fetcher.get, link, self._frontier.knows)
             self._in_flight[self._reader.downloads.start(download)] = link
 
-    def _visit(self, link: Link, coming: Future[Answer]) -> None:
+    def _visit(self, link: Link, future: Future[Answer]) -> None:
         try:
-            self._store(link, coming.result())
+            self._store(link, future.result())
         except (DamagedFeedError, UsageError):
-            raise  # our side's fault, not the page's
+            raise  # a local fault, not the page's
         except GhtideError as error:
             log.warning("%s failed: %s", link.url, error)
             self._report.failures[link.url] = str(error)
@@ -173,8 +175,8 @@ class _Crawl:
         frontier.begin(answer.url)
         page = self._reader.page(answer)
         frontier.add(page.views(self._mirror.stream.collection) + page.relations(), answer.url)
-        self._ask()  # so that the next page of a list is on its way meanwhile
-        self._mirror.take(page, self._reader)
+        self._start_downloads()  # so that the next page of a list is on its way meanwhile
+        self._mirror.add_page(page, self._reader)
         frontier.finish(answer.url, answer, page.immutable)
 
     def _note_redirect(self, url: str, target: str) -> None:

@@ -1,4 +1,4 @@
-"""What stands around a lake's pages: the stream's description, the Atom feed and the index page."""
+"""Renders the stream's description, the Atom feed and the index page of a published lake."""
 
 import logging
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from pyoxigraph import Literal
 
 from ghtide.feed.activities import Activity
-from ghtide.feed.pages.folder import MARK, Folder
-from ghtide.feed.rdf.terms import time_literal
+from ghtide.feed.pages.folder import SIGNATURE, Folder
+from ghtide.feed.rdf.graph import time_literal
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ _templates.filters["time"] = lambda time: time_literal(time).value
 
 
 def description(title: str) -> str:
+    """The Turtle that describes a published lake's stream in its root page."""
     return _templates.get_template("stream.ttl").render(title=Literal(title))
 
 
@@ -40,12 +41,13 @@ def write_site(
     updated: datetime,
     base_url: str | None,
 ) -> None:
+    """Writes atom.xml and index.html, unless files of someone else have those names."""
     for name in ("atom.xml", "index.html"):
         if not folder.is_free(name):
             log.warning("leaving %s as it is, since ghtide did not write it", folder.root / name)
             continue
         text = _templates.get_template(name).render(
-            mark=MARK,
+            signature=SIGNATURE,
             id=id,
             title=title,
             count=counted(members, "event"),

@@ -92,9 +92,9 @@ def test_short_runs_take_turns_so_that_no_mutable_page_starves(site, monkeypatch
 def test_a_killed_run_leaves_a_whole_mirror(site):
     url, reached, release = chain(site, 40), threading.Event(), threading.Event()
     site.replies["30.ttl"] = [lambda _: reached.set() or (release.wait(20) and None)]
-    eager = "import ghtide.feed.replicate as r; r._SECONDS_BETWEEN_COMMITS = 0; import ghtide.cli.main as m; m.main()"
+    eager = f"import ghtide; ghtide.replicate({url!r}, 'out', ghtide.Layout(page_size=3), commit_every=0)"
     with subprocess.Popen(
-        [COMMAND[0], "-c", eager, "replicate", url, "out", "--page-size=3"],
+        [COMMAND[0], "-c", eager],
         stderr=subprocess.DEVNULL,
     ) as process:
         assert reached.wait(30)

@@ -13,11 +13,10 @@ from hypothesis import strategies as st
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
 from ghtide.errors import GhtideError
-from ghtide.feed.pages import shelf
-from ghtide.feed.pages import writer as writing
 from ghtide.feed.pages.folder import open_folder
 from ghtide.feed.pages.layout import STRATEGIES, Layout
 from ghtide.feed.pages.state import kept_feed, next_feed
+from ghtide.feed.pages.writer import Writer
 from ghtide.feed.rdf.members import Member
 from tests.feed.streams import TREE, files, ids, load, members, objects, walk
 
@@ -49,10 +48,10 @@ def member(n, found=(), has_graph=False):
     return Member.of(id, quads + [Quad(id, PATH, value) for value in found])
 
 
-def write(out, new, layout):
+def write(out, new, layout, **limits):
     with open_folder(out) as folder:
         feed = next_feed(kept_feed(folder, "test"), "test", layout, None)
-        writer = writing.Writer(folder, feed, "<urn:ex:s>")
+        writer = Writer(folder, feed, "<urn:ex:s>", **limits)
         for one in new:
             writer.add(one)
         writer.save("")
@@ -82,14 +81,11 @@ def holds(relation, bound, value):
 @given(runs=st.lists(st.lists(drafts, max_size=12), min_size=1, max_size=3), size=st.integers(1, 3))
 def test_each_member_once_true_relations_and_full_pages_that_stay(strategy, runs, size):
     layout, count, full = Layout(strategy, str(PATH), size), 0, {}
-    few_links, little_memory = (
-        patch.object(writing, "_MOST_LINKS", 3),
-        patch.object(shelf, "_MOST_HELD", 40),
-    )
-    with tempfile.TemporaryDirectory() as parent, few_links, little_memory:
+    with tempfile.TemporaryDirectory() as parent:
         out = Path(parent, "out")
         for run in runs:
-            write(out, [member(count + n, *draft) for n, draft in enumerate(run)], layout)
+            new = [member(count + n, *draft) for n, draft in enumerate(run)]
+            write(out, new, layout, max_links=3, max_open_statements=40)
             count += len(run)
             now = files(out)
             assert full.items() <= now.items()

@@ -1,1 +1,1 @@
-"""The one writer: members in, a folder of static TREE pages out."""
+"""Writes a stream's members to a folder of static TREE pages."""

@@ -1,4 +1,4 @@
-"""A feed's folder. Its files change all together or not at all, and only ours ever do."""
+"""A feed's folder. Its files change atomically, and only those that ghtide wrote ever change."""
 
 import os
 import shutil
@@ -14,15 +14,15 @@ from ghtide.errors import GhtideError, UsageError
 
 T = TypeVar("T")
 
-MARK = "Written by ghtide."
-"""It is at the top of each file that we may change."""
+SIGNATURE = "Written by ghtide."
+"""The text at the top of each file that ghtide wrote, and so may change."""
 ROOT = "root.ttl"
 STATE = ".ghtide"
 _STATE_SUFFIXES = (".json", ".jsonl")
 
 
 class DamagedFeedError(GhtideError):
-    """A file of ours is not as we left it."""
+    """A file of the feed is missing or was changed by something else."""
 
 
 def is_ours(root: Path, name: str) -> bool:
@@ -35,13 +35,14 @@ def is_ours(root: Path, name: str) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            return MARK.encode() in file.read(100)
+            return SIGNATURE.encode() in file.read(100)
     except (FileNotFoundError, IsADirectoryError):
         return False
 
 
 @contextmanager
 def open_folder(path: str | Path) -> Iterator["Folder"]:
+    """Locks a feed's folder, creating it if need be. Uncommitted changes are dropped on exit."""
     root = Path(path).expanduser()
     if not str(path) or "://" in str(path):
         raise UsageError(f"{str(path)!r} is not a folder; give the one to write the pages in")
@@ -55,11 +56,11 @@ def open_folder(path: str | Path) -> Iterator["Folder"]:
         raise UsageError(f"cannot make the folder {str(path)!r}: {error.strerror}") from None
     with lock:
         folder = Folder(root)
-        folder.settle()
+        folder.recover()
         try:
             yield folder
         finally:
-            folder.settle()
+            folder.recover()
             with suppress(OSError):  # the folders go only if nothing was ever stored
                 lock_file.unlink()
                 lock_file.parent.rmdir()
@@ -68,30 +69,32 @@ def open_folder(path: str | Path) -> Iterator["Folder"]:
 
 
 class Folder:
-    """Changes gather in `draft`. Renaming that to `ready` commits them, and they then move in."""
+    """Changes are staged in `draft`. Renaming that to `ready` commits them; then they move in."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, may_replace: Callable[[Path], bool] = lambda _: False) -> None:
+        """`may_replace` says which files may be overwritten although ghtide did not write them."""
         self.root = root
-        self.may_replace: Callable[[Path], bool] = lambda _: False
+        self._may_replace = may_replace
         self._draft, self._ready = root / STATE / "draft", root / STATE / "ready"
 
     def read(self, name: str) -> str | None:
-        """The file as it will be, if it is ours."""
-        if os.path.exists(draft := os.path.join(self._draft, name)):
-            return _text(draft)
+        """A file's text with uncommitted changes, or `None` unless ghtide wrote it."""
+        draft = os.path.join(self._draft, name)
+        if os.path.exists(draft):
+            return _read_text(draft)
         path = os.path.join(self.root, name)
-        return _text(path) if os.path.exists(path) and is_ours(self.root, name) else None
+        return _read_text(path) if os.path.exists(path) and is_ours(self.root, name) else None
 
     def is_free(self, name: str) -> bool:
-        """Whether we may write under this name."""
+        """Whether a file of this name may be written."""
         return (
             not os.path.lexists(os.path.join(self.root, name))
             or is_ours(self.root, name)
-            or self.may_replace(self.root / name)
+            or self._may_replace(self.root / name)
         )
 
     def draft_of(self, name: str) -> str:
-        """Where to write a file's next version."""
+        """The path at which to write a file's next version."""
         if not self.is_free(name):
             raise UsageError(
                 f"{self.root / name} is in the way, and ghtide did not write it; "
@@ -102,16 +105,17 @@ class Folder:
         return os.path.join(self._draft, name)
 
     def write(self, name: str, text: str) -> None:
+        """Stages a file for the next commit, if its text has changed."""
         if self.read(name) != text:
             self.draft(name, text)
 
     def draft(self, name: str, text: str) -> None:
-        """For a text that is known to be new."""
+        """Stages a file for the next commit without comparing it with the current one."""
         with open(self.draft_of(name), "wb") as file:
             file.write(text.encode())
 
     def load(self, name: str, type: type[T]) -> T | None:
-        """A file of state."""
+        """Decodes one of the folder's JSON state files, if it exists."""
         try:
             text = self.read(f"{STATE}/{name}.json")
             return None if text is None else msgspec.json.decode(text, type=type)
@@ -119,34 +123,40 @@ class Folder:
             raise self.damage(f"{STATE}/{name}.json", error) from None
 
     def require(self, name: str, type: type[T]) -> T:
-        if (state := self.load(name, type)) is None:
+        """Decodes a JSON state file that must exist."""
+        state = self.load(name, type)
+        if state is None:
             raise self.damage(f"{STATE}/{name}.json", "it is missing")
         return state
 
     def store(self, name: str, state: object) -> None:
+        """Stages a JSON state file for the next commit."""
         text = msgspec.json.format(msgspec.json.encode(state), indent=1).decode()
         self.write(f"{STATE}/{name}.json", text + "\n")
 
     def damage(self, name: str, cause: object) -> DamagedFeedError:
+        """The error to raise for a damaged file."""
         return DamagedFeedError(
             f"{self.root / name} is damaged ({cause}); restore it, or start in an empty folder"
         )
 
     def page_names(self) -> Iterator[str]:
-        """Those of the committed pages, and of any other RDF files."""
+        """The names of the committed pages, and of any other RDF files."""
         with os.scandir(self.root) as entries:
             yield from (entry.name for entry in entries if entry.name.endswith((".ttl", ".trig")))
 
     def has_changes(self) -> bool:
+        """Whether any file is staged."""
         return self._draft.exists()
 
     def commit(self) -> None:
+        """Puts all staged files in place."""
         if self.has_changes():
             self._draft.rename(self._ready)
-            self.settle()
+            self.recover()
 
-    def settle(self) -> None:
-        """Finishes what was committed and drops what was not, however the last run ended."""
+    def recover(self) -> None:
+        """Finishes a commit that was interrupted, and drops what was never committed."""
         if self._ready.exists():
             names = [name for name in os.listdir(self._ready) if name != STATE]
             # New pages go first, so that a reader never meets a link to one that is not there.
@@ -158,6 +168,6 @@ class Folder:
         shutil.rmtree(self._draft, ignore_errors=True)
 
 
-def _text(path: str) -> str:
+def _read_text(path: str) -> str:
     with open(path, encoding="utf-8", errors="replace") as file:
         return file.read()

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- {{ mark }} -->
+<!-- {{ signature }} -->
 <feed xmlns="http://www.w3.org/2005/Atom">
   <id>{{ id }}</id>
   <title>{{ title }}</title>
