@@ -1,24 +1,31 @@
-"""The checkout. Only the feed's own files are committed, whatever else is changed or staged."""
+"""Delivers the feed: commits it, pushes it, and has GitHub Pages serve the branch."""
 
 import os
 import subprocess
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+
+import msgspec
+from urllib3.exceptions import HTTPError
 
 from ghtide.errors import GhtideError, UsageError
 from ghtide.feed.pages.folder import is_ours
 from ghtide.scratch import scratch_folder
+from ghtide.sources.web import Connections, cause_of
 
 _REMOTE = "origin"
 # Looking for deltas among new pages takes most of a push's time, and saves a sixth of its size.
-_QUICKLY = ("-c", "pack.window=0", "-c", "pack.compression=1")
+_FAST_PACKING = ("-c", "pack.window=0", "-c", "pack.compression=1")
 
 
 class GitError(GhtideError):
-    pass
+    """A git command failed."""
 
 
 class Checkout:
+    """The current git checkout. Only the feed's files are committed, whatever else is staged."""
+
     def __init__(self, name: str, email: str) -> None:
         self.root, self._environment = Path.cwd(), dict(os.environ, GIT_LITERAL_PATHSPECS="1")
         for role in ("AUTHOR", "COMMITTER"):
@@ -34,7 +41,7 @@ class Checkout:
         self.branch = self._ref.removeprefix("refs/heads/")
 
     def fetch(self) -> str | None:
-        """The remote branch's last commit, if the checkout does not have it yet."""
+        """Fetches the remote branch, and returns its last commit if the checkout lacks that."""
         if not self._git("ls-remote", _REMOTE, self._ref):
             return None
         self._git("fetch", "--no-tags", _REMOTE, self._ref)
@@ -42,28 +49,31 @@ class Checkout:
         return theirs if not head or self._git("rev-list", "-1", f"{head}..{theirs}") else None
 
     def merge(self, commit: str) -> None:
+        """Merges a commit into the branch."""
         self._git("merge", "--no-edit", "--ff", commit)
 
     def changed_by(self, commit: str) -> set[str]:
+        """The paths that merging a commit would change."""
         if not self._head():
             return set(self._paths("ls-tree", "-r", "--name-only", commit))
         return set(self._paths("diff", "--name-only", "--no-renames", f"HEAD...{commit}"))
 
     def our_changes(self, folder: Path) -> list[str]:
-        """Also those that .gitignore would hide, and those of a run that could not push."""
+        """The feed's changed files, also ignored ones and those that a run could not push."""
         paths = self._paths("ls-files", "--others", "--modified", where=folder)
         paths += self._paths("diff", "--cached", "--name-only", where=folder)
         inside = {path: (self.root / path).relative_to(folder).as_posix() for path in paths}
         return sorted(path for path, name in inside.items() if is_ours(folder, name))
 
     def discard(self, paths: Sequence[str]) -> None:
+        """Restores files to their state in the index, deleting those that are untracked."""
         tracked = set(self._paths("ls-files"))
         for path in paths:
             (self.root / path).unlink(missing_ok=True)
         self._git("checkout-index", "-u", "-z", "--stdin", lines=[p for p in paths if p in tracked])
 
     def commit(self, paths: Sequence[str], message: str) -> str:
-        """A commit that the branch does not point to yet. It is made in an index of its own."""
+        """Commits the paths through a temporary index, without moving the branch."""
         head = self._head()
         with scratch_folder() as scratch:
             index = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
@@ -73,13 +83,13 @@ class Checkout:
         return self._git("commit-tree", tree, *(["-p", head] if head else []), "-m", message)
 
     def push(self, commit: str, paths: Sequence[str]) -> None:
-        """Only once the remote has the commit does the checkout move on to it."""
+        """Pushes a commit, and only then moves the local branch to it."""
         self._git("push", _REMOTE, f"{commit}:{self._ref}")
         self._git("update-ref", self._ref, commit)
         self._stage(paths)
 
     def bytes_in(self, folder: Path) -> int:
-        """As committed."""
+        """The total size of a folder's committed files."""
         entries = self._paths("ls-tree", "-r", "-l", "HEAD", where=folder) if self._head() else []
         return sum(int(size) for entry in entries if (size := entry.split()[3]).isdecimal())
 
@@ -88,7 +98,7 @@ class Checkout:
         self._git(*stage, lines=paths, variables=variables)
 
     def _head(self) -> str:
-        """Empty if the branch has no commit yet."""
+        """The branch's last commit, or "" if it has none yet."""
         return self._git("for-each-ref", "--format=%(objectname)", self._ref)
 
     def _paths(self, command: str, *arguments: str, where: Path | None = None) -> list[str]:
@@ -98,14 +108,49 @@ class Checkout:
     def _git(
         self, *arguments: str, lines: Sequence[str] = (), variables: dict[str, str] | None = None
     ) -> str:
-        done = subprocess.run(
-            ["git", *_QUICKLY, *arguments],
+        result = subprocess.run(
+            ["git", *_FAST_PACKING, *arguments],
             cwd=self.root,
             env=self._environment | (variables or {}),
             input=b"".join(os.fsencode(line) + b"\0" for line in lines),
             capture_output=True,
         )
-        if done.returncode:
-            said = " ".join(os.fsdecode(done.stderr or done.stdout).split())
-            raise GitError(f"git {arguments[0]} failed: {said}")
-        return os.fsdecode(done.stdout).rstrip("\n")
+        if result.returncode:
+            message = " ".join(os.fsdecode(result.stderr or result.stdout).split())
+            raise GitError(f"git {arguments[0]} failed: {message}")
+        return os.fsdecode(result.stdout).rstrip("\n")
+
+
+class _PagesSite(msgspec.Struct):
+    build_type: str | None = None
+    source: dict[str, str] | None = None
+
+
+def set_up_pages(api: str, repository: str, token: str, branch: str, pushed: bool) -> None:
+    """Has GitHub Pages serve the branch. A site set up in another way is left, and reported."""
+    ours = _PagesSite("legacy", {"branch": branch, "path": "/"})
+    url = f"{api.rstrip('/')}/repos/{repository}/pages"
+    headers = {
+        "Authorization": f"Bearer {token}",
+        "Accept": "application/vnd.github+json",
+        "Content-Type": "application/json",
+    }
+    try:
+        with closing(Connections()) as http:
+            answer = http.request("GET", url, headers, 30)
+            if answer.status == 404:
+                answer = http.request("POST", url, headers, 30, msgspec.json.encode(ours))
+            elif answer.status == 200:
+                site = msgspec.json.decode(answer.data, type=_PagesSite)
+                if site.build_type == "workflow" or site.source != ours.source:
+                    raise GhtideError(f"Pages is on, but does not serve the root of {branch!r}")
+                if pushed:  # a push with the workflow's own token need not start a build
+                    answer = http.request("POST", f"{url}/builds", headers, 30)
+    except (HTTPError, msgspec.DecodeError) as error:
+        raise GhtideError(f"cannot ask GitHub about Pages: {cause_of(error)}") from None
+    if answer.status >= 300:
+        raise GhtideError(
+            f"GitHub answered {answer.status} about Pages; if the feed is not served, "
+            f"choose the branch {branch!r} once under Settings > Pages, and give the job the "
+            "permission 'pages: write'"
+        )

@@ -13,7 +13,7 @@ from ghtide.feed.pages.layout import Layout
 
 
 class Inputs(msgspec.Struct, frozen=True):
-    """LDES-Action's `stream_data` and `announce` are accepted, and change nothing."""
+    """The Action's inputs. LDES-Action's `stream_data` and `announce` are accepted and ignored."""
 
     url: str | None = None
     storage: str = "output"
@@ -36,13 +36,14 @@ class Inputs(msgspec.Struct, frozen=True):
     forget: str | None = None
 
     def folder(self, checkout: Path) -> Path:
+        """The feed's folder, which must lie inside the checkout."""
         folder = Path(self.storage).resolve()
         if not folder.is_relative_to(checkout) or ".git" in folder.relative_to(checkout).parts:
             raise UsageError(f"storage cannot be {self.storage!r}; give a folder in the repository")
         return folder
 
     def layout(self, repository: str | None, path: Path) -> Layout:
-        """`repository` is owner/name, and `path` is that of the storage within it."""
+        """The feed's layout. `repository` is owner/name, and `path` the feed's folder within it."""
         site = self.gh_pages_url or (repository and _pages_address(repository))
         base_url = site and "/".join([site.rstrip("/"), *map(quote, path.parts)])
         strategy, page_size = self.fragmentation_strategy, self.fragmentation_page_size
@@ -50,6 +51,7 @@ class Inputs(msgspec.Struct, frozen=True):
 
 
 def read_inputs(environment: Mapping[str, str]) -> Inputs:
+    """Reads and checks the inputs, which a workflow passes as `INPUT_*` variables."""
     values = {}
     for field in msgspec.structs.fields(Inputs):
         # A workflow passes an input that nobody set as an empty one.
