@@ -1,4 +1,4 @@
-"""The one definition of which events are wanted."""
+"""The one definition of which events are wanted, and how it follows renamed repositories."""
 
 import re
 from collections.abc import Iterable
@@ -12,8 +12,7 @@ import msgspec
 from ghtide.errors import UsageError
 from ghtide.events.bots import Bots
 from ghtide.events.event import Event
-from ghtide.events.names import LOGIN, REPO_OR_OWNER
-from ghtide.events.repositories import Choice, Meaning, is_listed
+from ghtide.events.names import LOGIN, REPO_OR_OWNER, Choice, Meaning, is_listed, owner_of
 from ghtide.events.times import HOUR
 from ghtide.events.types import TYPE_NAME
 from ghtide.wording import some
@@ -35,30 +34,31 @@ class Filter(msgspec.Struct, frozen=True):
     exclude_actors: frozenset[str] = frozenset()
     exclude_bots: bool = False
     bots: Bots = Bots()
-    """Whom `exclude_bots` leaves out. An event's actor has no type, so it judges by login."""
+    """The accounts that `exclude_bots` leaves out, recognised by login."""
     private_repos: bool = False
-    """Also keeps the events that GitHub marks as not public."""
+    """Whether to keep the events that GitHub marks as not public."""
     enriching: bool = False
-    """Keywords let a push pass whose commits are not all listed, to be judged once they are."""
+    """Whether a push with unlisted commits passes `keywords`, to be tested after enrichment."""
     start: datetime | None = None
     end: datetime | None = None
     repo_ids: frozenset[int] = frozenset()
-    """Ids that `repos` are known by, so that they match under a new name too."""
+    """The ids of `repos`, so that they still match after a rename."""
     meanings: frozenset[Meaning] = frozenset()
-    """In a question to a lake, what the entries of `repos` and `exclude_repos` stand for there."""
+    """For a query, the repositories that `repos` and `exclude_repos` resolve to in the lake."""
 
     def __post_init__(self) -> None:
         # These values become SQL text, so no filter may exist with others.
-        _require(TYPE_NAME, self.types, self.exclude_types)
-        _require(REPO_OR_OWNER, self.repos, self.exclude_repos)
-        _require(LOGIN, self.actors, self.exclude_actors)
+        _check_names(TYPE_NAME, self.types, self.exclude_types)
+        _check_names(REPO_OR_OWNER, self.repos, self.exclude_repos)
+        _check_names(LOGIN, self.actors, self.exclude_actors)
 
     def matches(self, event: Event) -> bool:
+        """Whether the filter keeps an event."""
         admitted = self.admits(event.type, event.repo, event.actor, event.repo_id)
         return admitted and self.admits_content(event)
 
     def admits(self, type: str, repo: str | None, actor: str | None, repo_id: int | None) -> bool:
-        """The half of `matches` that is known before the payload is touched."""
+        """Whether an event's type, repository and actor match. It needs no payload."""
         if (self.repos or self.exclude_repos) and not self.admits_repo(repo, repo_id):
             return False
         if self.actors or self.exclude_actors or self.exclude_bots:
@@ -68,6 +68,7 @@ class Filter(msgspec.Struct, frozen=True):
         return self.admits_type(type)
 
     def admits_repo(self, repo: str | None, repo_id: int | None = None) -> bool:
+        """Whether the filter keeps events of a repository."""
         if self.meanings:
             chosen, excluded = self.choices()
             listed = not self.repos or chosen.has(repo, repo_id)
@@ -76,14 +77,14 @@ class Filter(msgspec.Struct, frozen=True):
         return listed and not is_listed(repo, self.exclude_repos)
 
     def choices(self) -> tuple[Choice, Choice]:
-        """The rows that `repos` chooses, and those that `exclude_repos` leaves out."""
-        chosen = _choice(self.repos, self.meanings)
+        """`repos` and `exclude_repos`, each resolved to the names and ids that it matches."""
+        chosen = _cached_choice(self.repos, self.meanings)
         if self.repo_ids:
             chosen = chosen._replace(ids=chosen.ids | self.repo_ids)
-        return chosen, _choice(self.exclude_repos, self.meanings)
+        return chosen, _cached_choice(self.exclude_repos, self.meanings)
 
     def of_repos(self) -> "Filter":
-        """The filter that asks only for the same repositories."""
+        """A filter with only this one's conditions on repositories."""
         return Filter(
             repos=self.repos,
             exclude_repos=self.exclude_repos,
@@ -92,16 +93,17 @@ class Filter(msgspec.Struct, frozen=True):
         )
 
     def lists(self, repo: str) -> bool:
-        """Whether `repos` has this name or its owner."""
+        """Whether `repos` has a repository's name or its owner."""
         return is_listed(repo, self.repos)
 
     def admits_type(self, type: str) -> bool:
+        """Whether the filter keeps events of a type. Keywords allow only pushes."""
         if (self.types and type not in self.types) or type in self.exclude_types:
             return False
         return not self.keywords or type == "PushEvent"
 
     def admits_content(self, event: Event) -> bool:
-        """The other half of `matches`."""
+        """Whether an event's visibility, time and commit messages match."""
         if event.public is False and not self.private_repos:
             return False
         if (self.start and event.created_at < self.start) or (
@@ -111,42 +113,48 @@ class Filter(msgspec.Struct, frozen=True):
         return self.finds_keyword(event) or (self.enriching and event.lacks_commits)
 
     def finds_keyword(self, event: Event) -> bool:
+        """Whether a commit message has one of the keywords, or there are no keywords."""
         return not self.keywords or any(
-            _holds(commit.message or "", self.keywords) for commit in event.commits or ()
+            _contains_any(commit.message or "", self.keywords) for commit in event.commits or ()
         )
 
     def spans(self, hour: datetime) -> bool:
-        """Whether the time range holds all of the hour."""
+        """Whether the filter's time range covers the whole hour."""
         return (not self.start or self.start <= hour) and (not self.end or hour + HOUR <= self.end)
 
     def at_any_time(self) -> "Filter":
+        """The same filter without its time range."""
         return msgspec.structs.replace(self, start=None, end=None)
 
     def includes(self, other: "Filter") -> bool:
         """Whether this filter provably keeps every event that `other` keeps.
 
-        Renames are left out of the proof: ids and meanings are knowledge, not a choice.
+        Renames are left out of the proof: ids and meanings are looked up, not chosen by the user.
         """
         return (
             self._includes_types(other)
             and self._includes_repos(other)
             and self._includes_actors(other)
             and self.private_repos >= other.private_repos
-            and (not self.keywords or _all(_holds(k, self.keywords) for k in other.keywords))
+            and (
+                not self.keywords
+                or _all_of_some(_contains_any(k, self.keywords) for k in other.keywords)
+            )
             and (not self.keywords or self.enriching >= other.enriching)
             and (not self.start or (other.start is not None and other.start >= self.start))
             and (not self.end or (other.end is not None and other.end <= self.end))
         )
 
     def _includes_types(self, other: "Filter") -> bool:
-        if possible := other.types or ({"PushEvent"} if other.keywords else None):
+        possible = other.types or ({"PushEvent"} if other.keywords else None)
+        if possible:
             return all(self.admits_type(type) for type in possible if other.admits_type(type))
         return not self.types and self.exclude_types <= other.exclude_types
 
     def _includes_repos(self, other: "Filter") -> bool:
-        if self.repos and not _all(is_listed(repo, self.repos) for repo in other.repos):
+        if self.repos and not _all_of_some(is_listed(repo, self.repos) for repo in other.repos):
             return False
-        owners = {repo.partition("/")[0] for repo in other.repos}
+        owners = set(map(owner_of, other.repos))
         return all(
             is_listed(excluded, other.exclude_repos)
             or (other.repos and excluded not in owners and not is_listed(excluded, other.repos))
@@ -180,14 +188,15 @@ class Filter(msgspec.Struct, frozen=True):
         parts = []
         for kind in ("types", "repos", "actors", "keywords"):
             for prefix, field in (("", kind), ("except ", f"exclude_{kind}")):
-                if values := sorted(getattr(self, field, ())):
+                values = sorted(getattr(self, field, ()))
+                if values:
                     parts.append(f"{prefix}{kind} {some(list(map(repr, values)))}")
         if self.exclude_bots:
             parts.append("no bots")
         return "; ".join(parts) or "every event"
 
     def to_json(self) -> str:
-        """The form that ledgers record. Equal filters give equal text."""
+        """The filter as ledgers record it. Equal filters give equal text."""
         chosen = msgspec.structs.replace(self, repo_ids=frozenset(), meanings=frozenset())
         fields = {name: value for name, value in msgspec.structs.asdict(chosen).items() if value}
         if not self.exclude_bots:
@@ -196,7 +205,7 @@ class Filter(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_json(cls, text: str) -> "Filter":
-        """The filter that a ledger recorded."""
+        """Reads a filter that a ledger recorded."""
         fields = msgspec.json.decode(text, type=dict[str, Any])
         if fields.get("exclude_bots"):
             fields.setdefault("bots", {"version": 1})  # that version was not recorded
@@ -204,19 +213,63 @@ class Filter(msgspec.Struct, frozen=True):
 
 
 @lru_cache(64)  # a filter is copied for each hour and each new id, with its thousands of names
-def _require(pattern: re.Pattern[str], *kinds: frozenset[str]) -> None:
+def _check_names(pattern: re.Pattern[str], *kinds: frozenset[str]) -> None:
     for value in chain(*kinds):
         if not pattern.fullmatch(value):
             raise UsageError(f"{value!r} cannot be in a filter; use Settings to build one")
 
 
-_choice = lru_cache(16)(Choice.of)
+_cached_choice = lru_cache(16)(Choice.of)
 
 
-def _holds(text: str, keywords: frozenset[str]) -> bool:
+def _contains_any(text: str, keywords: frozenset[str]) -> bool:
     return any(keyword in text for keyword in keywords)
 
 
-def _all(answers: Iterable[bool]) -> bool:
+def _all_of_some(answers: Iterable[bool]) -> bool:
     """Like `all`, but false for nothing: an empty kind means everything, not nothing."""
     return set(answers) == {True}
+
+
+class Name(msgspec.Struct, frozen=True, gc=False):
+    """A repository's id, and a lower-case name that it was seen under."""
+
+    repo: str
+    repo_id: int | None
+
+
+def follow(event_filter: Filter, names: Iterable[Name]) -> Filter:
+    """Adds the ids of a filter's `owner/name` entries to it, so that it follows renames."""
+    ids = {name.repo_id for name in names if name.repo in event_filter.repos and name.repo_id}
+    if ids <= event_filter.repo_ids:
+        return event_filter
+    return msgspec.structs.replace(event_filter, repo_ids=event_filter.repo_ids | ids)
+
+
+def all_identified(event_filter: Filter, names: Iterable[Name]) -> bool:
+    """Whether the id of each `owner/name` entry of a filter is known."""
+    identified = {name.repo for name in names if name.repo_id}
+    return all("/" not in entry or entry in identified for entry in event_filter.repos)
+
+
+def unmatched(event_filter: Filter, names: Iterable[Name]) -> list[str]:
+    """The repositories and owners in a filter that no event has ever had."""
+    seen = {name.repo for name in names}
+    return sorted(event_filter.repos - seen - set(map(owner_of, seen)))
+
+
+def renames(
+    event_filter: Filter, known: Iterable[Name], new: Iterable[Name]
+) -> list[tuple[str, str]]:
+    """Pairs of a filter's entry and another name that its repository has in `new`."""
+    new = list(new)
+    entries = {
+        name.repo_id: name.repo
+        for name in (*known, *new)
+        if name.repo_id and name.repo in event_filter.repos
+    }
+    return [
+        (entries[name.repo_id], name.repo)
+        for name in new
+        if name.repo_id in entries and name.repo not in event_filter.repos
+    ]

@@ -19,6 +19,7 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
 def digest(login_or_id: str | int) -> str:
+    """The hash under which an erased login or account id is recorded."""
     subject = (
         f"login {login_or_id.lower()}" if isinstance(login_or_id, str) else f"id {login_or_id}"
     )
@@ -26,12 +27,14 @@ def digest(login_or_id: str | int) -> str:
 
 
 class Forgotten(frozenset[str]):
-    """Digests of logins, and of the account ids that those logins had."""
+    """The digests of erased people's logins, and of the account ids that those logins had."""
 
     def names(self, login_or_id: str | int | None) -> bool:
+        """Whether a login or account id is that of an erased person."""
         return bool(self) and login_or_id is not None and digest(login_or_id) in self
 
     def acted_in(self, event: Event) -> bool:
+        """Whether an event's actor is an erased person."""
         if not self:
             return False
         if self.names(event.actor) or self.names(event.actor_id):
@@ -39,22 +42,23 @@ class Forgotten(frozenset[str]):
         return event.created_at < PAYLOAD_ACTORS_END and self.named_by_payload(event.payload_json)
 
     def named_by_payload(self, payload_json: bytes | None) -> bool:
-        """Whether the payload of an event from before `PAYLOAD_ACTORS_END` names one of them."""
+        """Whether a payload from before `PAYLOAD_ACTORS_END` has an erased person as its actor."""
         return self.names(actor_in_payload(payload_json))
 
     def mentioned_in(self, text: str) -> bool:
+        """Whether any word of a text is an erased login."""
         return bool(self) and any(
             map(self.names, set(_WORD.findall(_ESCAPED_SPACE.sub(" ", text))))
         )
 
     def redact(self, text: str) -> str:
-        """The text with digests in place of these logins."""
+        """Replaces each erased login in a text with its digest."""
         if not self:
             return text
         return _WORD.sub(lambda word: digest(word[0]) if self.names(word[0]) else word[0], text)
 
     def mask(self, event_filter: Filter) -> Filter:
-        """The filter as it may be recorded. Masked filters compare as the filters themselves do."""
+        """A filter with erased logins redacted, fit to be recorded. It compares as before."""
         kinds = ("repos", "actors", "keywords", "exclude_repos", "exclude_actors")
         masked = {kind: frozenset(map(self.redact, getattr(event_filter, kind))) for kind in kinds}
         also, never = (

@@ -7,14 +7,15 @@ backslashes, so they are safe as literals. Keywords, which may be any text, are 
 from collections.abc import Callable, Collection
 
 from ghtide.events.filter import Filter
-from ghtide.events.repositories import Choice
+from ghtide.events.names import Choice
 
 _Values = Collection[str] | Collection[int]
 _Test = Callable[[str, _Values], str]
-_MANY = 200
+_LONG_LIST = 200
 
 
 def type_conditions(event_filter: Filter) -> list[str]:
+    """The SQL conditions for a filter's event types."""
     conditions = ["type = 'PushEvent'"] if event_filter.keywords else []
     if event_filter.types:
         conditions.append(one_of("type", event_filter.types))
@@ -24,15 +25,15 @@ def type_conditions(event_filter: Filter) -> list[str]:
 
 
 def name_conditions(event_filter: Filter, *, repo: str, repo_id: str, actor: str) -> list[str]:
-    """`repo`, `repo_id` and `actor` are the names of the columns."""
+    """The SQL conditions for a filter's repositories and actors, given their columns' names."""
     conditions = ["NOT " + event_filter.bots.condition(actor)] if event_filter.exclude_bots else []
     repo, actor = (f"LOWER(COALESCE({column}, ''))" for column in (repo, actor))
     chosen, excluded = event_filter.choices()
     test = one_of_many if event_filter.meanings else one_of  # only a lake gives meanings
     if event_filter.repos:
-        conditions.append(_has(chosen, repo, repo_id, test))
+        conditions.append(_choice_condition(chosen, repo, repo_id, test))
     if event_filter.exclude_repos:
-        conditions.append("NOT " + _has(excluded, repo, repo_id, test))
+        conditions.append("NOT " + _choice_condition(excluded, repo, repo_id, test))
     if event_filter.actors:
         conditions.append(one_of(actor, event_filter.actors))
     if event_filter.exclude_actors:
@@ -40,7 +41,7 @@ def name_conditions(event_filter: Filter, *, repo: str, repo_id: str, actor: str
     return conditions
 
 
-def _has(choice: Choice, repo: str, repo_id: str, test: _Test) -> str:
+def _choice_condition(choice: Choice, repo: str, repo_id: str, test: _Test) -> str:
     """`Choice.has` as SQL that is never NULL."""
     names = {entry for entry in choice.entries if "/" in entry}
     columns: list[tuple[str, _Values]] = [
@@ -60,8 +61,8 @@ def one_of(column: str, values: _Values) -> str:
 
 
 def one_of_many(column: str, values: _Values) -> str:
-    """`one_of` for DuckDB alone, which within an OR would compare each row with each value."""
-    if len(values) < _MANY:
+    """Like `one_of`, but faster for long lists, which DuckDB scans inside an OR. DuckDB only."""
+    if len(values) < _LONG_LIST:
         return one_of(column, values)
     return f"({column} IN (SELECT unnest([{_literals(values)}])))"
 

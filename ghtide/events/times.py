@@ -1,9 +1,10 @@
-"""UTC hours, and times as people type them."""
+"""UTC hours and calendar periods, and times as people type them."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from typing import Literal
 
 from ghtide.errors import UsageError
 
@@ -13,25 +14,35 @@ DAY = timedelta(days=1)
 NO_MESSAGES_FROM = datetime(2025, 10, 7, tzinfo=UTC)
 """From this day GitHub's events list no commits."""
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SPELLINGS = ("%Y", "%Y-%m", "%Y-%m-%d", "%Y-%m-%d-%H", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S")
+_RELATIVE_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_FORMATS = ("%Y", "%Y-%m", "%Y-%m-%d", "%Y-%m-%d-%H", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S")
 _WITH_MONTH_NAMES = ("%d %b %Y", "%b %d %Y", "%b %Y", "%d-%b-%Y")
 _EXAMPLES = "2015-01, 2015-01-31, 2015-01-31-15, 2015-01-31T15:00+01:00, epoch seconds or 3d"
 
+Unit = Literal["hour", "day", "week", "month", "year"]
+
+_MAX_LENGTH = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 31 * DAY, "year": 366 * DAY}
+_CHART_PERIODS = 100
+_MAX_PERIODS = 500_000
+
 
 def now() -> datetime:
+    """The current time in UTC."""
     return datetime.now(UTC)
 
 
 def utc(seconds: int) -> datetime:
+    """The time for a number of seconds since the epoch."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
 def floor_hour(time: datetime) -> datetime:
+    """The start of the hour that holds a time."""
     return time.replace(minute=0, second=0, microsecond=0)
 
 
 def floor_day(time: datetime) -> datetime:
+    """The start of the day that holds a time."""
     return floor_hour(time).replace(hour=0)
 
 
@@ -44,25 +55,26 @@ def hours_between(start: datetime, end: datetime) -> Iterator[datetime]:
 
 
 def iso(time: datetime) -> str:
+    """A UTC time in ISO 8601, to the second."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def parse_time(value: str | int | date) -> datetime:
-    """A time from a flag or a config file, as UTC. Without an offset it is taken to be UTC."""
+    """Parses a time from a flag or a config file. One without an offset is taken to be UTC."""
     text = str(value).strip()
     with suppress(ValueError, OverflowError, OSError):
-        time = _relative(text.lower()) or _numeric(text) or _spelled(text)
+        time = _parse_relative(text.lower()) or _parse_numeric(text) or _parse_formatted(text)
         return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     raise UsageError(f"{text!r} is not a date; write one like {_EXAMPLES}")
 
 
-def _relative(text: str) -> datetime | None:
+def _parse_relative(text: str) -> datetime | None:
     if ago := re.fullmatch(r"(\d+) ?([mhdw])(?:inutes?|ours?|ays?|eeks?)?(?: ago)?", text):
-        return now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        return now() - timedelta(**{_RELATIVE_UNITS[ago[2]]: int(ago[1])})
     return {"now": now(), "today": floor_day(now()), "yesterday": floor_day(now()) - DAY}.get(text)
 
 
-def _numeric(text: str) -> datetime | None:
+def _parse_numeric(text: str) -> datetime | None:
     if re.fullmatch(r"20\d\d[01]\d[0-3]\d[0-2]\d", text):
         as_hour = f"{text[:4]}-{text[4:6]}-{text[6:8]}-{text[8:]}"
         raise UsageError(f"{text!r} is ambiguous: an hour or epoch seconds; write {as_hour}")
@@ -80,11 +92,62 @@ def _numeric(text: str) -> datetime | None:
     return None
 
 
-def _spelled(text: str) -> datetime:
+def _parse_formatted(text: str) -> datetime:
     text = re.sub(r"^\d{4}[/.]\d+([/.]\d+)?", lambda day: re.sub("[/.]", "-", day[0]), text)
     text = re.sub(r" UTC$|,| (?=[+-]\d)", "", text.upper())
-    full_months = (spelling.replace("%b", "%B") for spelling in _WITH_MONTH_NAMES)
-    for spelling in (*_SPELLINGS, *_WITH_MONTH_NAMES, *full_months):
+    full_months = (format.replace("%b", "%B") for format in _WITH_MONTH_NAMES)
+    for format in (*_FORMATS, *_WITH_MONTH_NAMES, *full_months):
         with suppress(ValueError):
-            return datetime.strptime(text, spelling).replace(tzinfo=UTC)
+            return datetime.strptime(text, format).replace(tzinfo=UTC)
     return datetime.fromisoformat(text)
+
+
+def floor_period(time: datetime, unit: Unit) -> datetime:
+    """The start of the calendar period that holds a time. A week starts on Monday."""
+    day = floor_day(time)
+    match unit:
+        case "hour":
+            return floor_hour(time)
+        case "day":
+            return day
+        case "week":
+            return day - day.weekday() * DAY
+        case "month":
+            return day.replace(day=1)
+        case "year":
+            return day.replace(month=1, day=1)
+
+
+floor = floor_period  # RENAMED
+
+
+def next_period(start: datetime, unit: Unit) -> datetime:
+    """The start of the period after the one that begins at `start`."""
+    return floor_period(start + _MAX_LENGTH[unit], unit)
+
+
+following = next_period  # RENAMED
+
+
+def period_starts(first: datetime, last: datetime, unit: Unit) -> Iterator[datetime]:
+    """The start of each period, from the one that holds `first` to the one that holds `last`."""
+    if (last - first) / _MAX_LENGTH[unit] > _MAX_PERIODS:
+        raise UsageError(
+            f"that is over {_MAX_PERIODS:,} {unit}s; give a longer period or a shorter range"
+        )
+    start, final = floor_period(first, unit), floor_period(last, unit)
+    while start < final:
+        yield start
+        start = next_period(start, unit)
+    yield final
+
+
+starts = period_starts  # RENAMED
+
+
+def unit_for(first: datetime, last: datetime) -> Unit:
+    """The shortest period that divides a time range into few enough for a chart."""
+    units: tuple[Unit, ...] = ("hour", "day", "week", "month")
+    return next(
+        (unit for unit in units if last - first < _CHART_PERIODS * _MAX_LENGTH[unit]), "year"
+    )

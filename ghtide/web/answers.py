@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ghtide.events.periods import Unit
+from ghtide.events.times import Unit
 from ghtide.stores.ledger import State
 
 MEDIA_TYPES = {"csv": "text/csv", "json": "application/json", "jsonl": "application/x-ndjson"}

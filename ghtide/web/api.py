@@ -5,7 +5,7 @@ from typing import Annotated, Any, BinaryIO, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from ghtide.events.periods import Unit
+from ghtide.events.times import Unit
 from ghtide.query.calendar import ledger_hours
 from ghtide.query.formats import write_rows
 from ghtide.query.selection import warnings
