@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ghtide.errors import GhtideError
 from ghtide.query.deadline import deadline_if_limited
+from ghtide.query.types import sql_literal
 from ghtide.scratch import scratch_folder
 from ghtide.stores.lake.files import DataFile
 from ghtide.stores.lake.root import Root
@@ -31,6 +32,7 @@ _SQL_TYPES = {
 
 @contextmanager
 def connect(snapshot: Snapshot) -> Iterator[Database]:
+    """Opens a database with the lake's views over a snapshot."""
     with empty_database() as db, plain_errors():
         create_views(db, snapshot)
         yield db
@@ -38,6 +40,7 @@ def connect(snapshot: Snapshot) -> Iterator[Database]:
 
 @contextmanager
 def empty_database() -> Iterator[Database]:
+    """Opens a database without views, which works in UTC and spills to a temporary folder."""
     with (
         scratch_folder() as scratch,
         duckdb.connect(
@@ -51,6 +54,7 @@ def empty_database() -> Iterator[Database]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Raises DuckDB's and Arrow's errors as one-line `GhtideError`s."""
     try:
         yield
     except (duckdb.Error, pa.ArrowException) as error:
@@ -58,11 +62,12 @@ def plain_errors() -> Iterator[None]:
 
 
 def one_line(error: Exception) -> str:
+    """An error's message on one line, without DuckDB's quote of the query."""
     return " ".join(str(error).partition("\n\nLINE")[0].split())
 
 
 def pattern_fault(db: Database, pattern: str) -> str | None:
-    """Why DuckDB cannot use a regular expression, if it cannot."""
+    """Why DuckDB rejects a regular expression, or `None` if it is valid."""
     try:
         db.execute("SELECT regexp_matches('', ?)", [pattern]).fetchall()
     except duckdb.InvalidInputException as error:
@@ -71,13 +76,13 @@ def pattern_fault(db: Database, pattern: str) -> str | None:
 
 
 def create_views(db: Database, snapshot: Snapshot) -> None:
-    """Makes the views, or points them to a newer snapshot."""
+    """Creates the lake's views, or points them to a newer snapshot."""
     open_bucket(db, snapshot.root)
     chosen = {kind: snapshot.files(kind) for kind in _KINDS}
     chosen["commits"] += chosen["fetched"]
     views = [
-        f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, its_files)};"
-        for kind, its_files in chosen.items()
+        f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, kind_files)};"
+        for kind, kind_files in chosen.items()
     ]
     db.execute("".join(views) + _views_sql())
 
@@ -92,12 +97,14 @@ def open_bucket(db: Database, root: Root) -> None:
 
 
 def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
-    """A query for all rows of some files of one kind, for a database that can read them."""
+    """The SQL that reads all rows of some files of one kind."""
     types = {field.name: _SQL_TYPES[field.type] for field in schema_of(kind)}
     if not chosen:
         nulls = ", ".join(f'NULL::{type} AS "{name}"' for name, type in types.items())
         return f"SELECT {nulls} WHERE false"
-    paths = ", ".join(_literal(root.address(file.path, file.size)) for file in chosen)
+    # DuckDB reads every path as a glob pattern.
+    addresses = (glob.escape(root.address(file.path, file.size)) for file in chosen)
+    paths = ", ".join(map(sql_literal, addresses))
     # With a schema, a column that a file lacks is null, as it is in Delta.
     schema = ", ".join(
         f"'{name}': {{name: '{name}', type: '{type}', default_value: NULL}}"
@@ -110,8 +117,3 @@ def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
 def _views_sql() -> str:
     scripts = ("views.sql", "private.sql")
     return "".join(files(__package__).joinpath(name).read_text() for name in scripts)
-
-
-def _literal(path: str) -> str:
-    """DuckDB reads every path as a pattern."""
-    return "'" + glob.escape(path).replace("'", "''") + "'"

@@ -11,16 +11,16 @@ from duckdb import ConnectionException, DuckDBPyConnection
 from ghtide.errors import TransientError
 
 QUERY_SECONDS = 30.0
-"""What a server gives one question."""
+"""How long the server lets one query run."""
 
 _limited = ContextVar("limited", default=False)
-_feeders: dict[int, list[DuckDBPyConnection]] = {}
-"""By the id of a connection that has a deadline, the open cursors that supply it with rows."""
+_cursors: dict[int, list[DuckDBPyConnection]] = {}
+"""The open cursors that supply rows to a connection with a deadline, by that connection's id."""
 
 
 @contextmanager
 def time_limit() -> Iterator[None]:
-    """Each database that this thread opens meanwhile gets a deadline."""
+    """Gives a deadline to every database that this thread opens inside the block."""
     before = _limited.set(True)
     try:
         yield
@@ -29,24 +29,25 @@ def time_limit() -> Iterator[None]:
 
 
 def deadline_if_limited(db: DuckDBPyConnection) -> AbstractContextManager[object]:
+    """A `deadline` for the database if this runs inside `time_limit`, and otherwise nothing."""
     return deadline(db) if _limited.get() else nullcontext()
 
 
 @contextmanager
 def feeding_cursor(db: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
-    """A cursor for which a query of `db` waits, and which that one's deadline therefore stops."""
-    feeders = _feeders.get(id(db), [])
+    """A cursor that supplies rows to a query of `db`, and so must stop at the same deadline."""
+    cursors = _cursors.get(id(db), [])
     with db.cursor() as cursor:
-        feeders.append(cursor)
+        cursors.append(cursor)
         try:
             yield cursor
         finally:
-            feeders.remove(cursor)
+            cursors.remove(cursor)
 
 
 @contextmanager
 def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
-    """Gives a function that starts the time afresh, for an answer that is on its way out."""
+    """Interrupts the database after `QUERY_SECONDS`. Yields a function that restarts the clock."""
     until, done, expired = time.monotonic() + QUERY_SECONDS, threading.Event(), threading.Event()
 
     def extend() -> None:
@@ -58,11 +59,11 @@ def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
         while not done.wait(max(until - time.monotonic(), 0.02)):
             if time.monotonic() >= until:
                 expired.set()
-                for connection in (db, *feeders):
-                    with suppress(ConnectionException):  # a feeder has just closed
+                for connection in (db, *cursors):
+                    with suppress(ConnectionException):  # a cursor has just closed
                         connection.interrupt()
 
-    feeders = _feeders[id(db)] = []
+    cursors = _cursors[id(db)] = []
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
@@ -77,4 +78,4 @@ def deadline(db: DuckDBPyConnection) -> Iterator[Callable[[], None]]:
     finally:
         done.set()
         watcher.join()
-        _feeders.pop(id(db), None)
+        _cursors.pop(id(db), None)

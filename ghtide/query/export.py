@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_LEFT_OUT = {"events": "batch, unlisted", "commits": "batch"}
+_INTERNAL_COLUMNS = {"events": "batch, unlisted", "commits": "batch"}
 
 
 def export(
     path: str | Path, settings: Settings, format: Format | None = None, view: View = "events"
 ) -> int:
-    """Writes a file, whole or not at all, and gives its number of rows."""
+    """Writes the selected rows to a file, atomically, and returns how many there were."""
     chosen = format or format_for(Path(path))
     with drafted(path) as draft:
 
@@ -41,10 +41,12 @@ def export(
 def stream_export(
     settings: Settings, view: View, consume: Callable[[pa.RecordBatchReader], T]
 ) -> T:
+    """Passes the selected rows to `consume`, and logs what the lake lacks for the selection."""
+
     def read(snapshot: Snapshot) -> T:
         event_filter = selected(settings, snapshot)
         condition, parameters = where(event_filter, view)
-        query = f"SELECT * EXCLUDE ({_LEFT_OUT[view]}) FROM {view} WHERE {condition}"
+        query = f"SELECT * EXCLUDE ({_INTERNAL_COLUMNS[view]}) FROM {view} WHERE {condition}"
         with connect(snapshot.within(event_filter.start, event_filter.end)) as db:
             result = consume(db.sql(query, params=parameters).to_arrow_reader(BATCH_ROWS))
         for warning in warnings(snapshot, event_filter, view):

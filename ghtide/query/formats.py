@@ -1,4 +1,4 @@
-"""Rows as a table, JSON, JSON Lines, CSV or Parquet. In each of them, event text stays text."""
+"""Writes rows as a table, JSON, JSON Lines, CSV or Parquet, keeping untrusted text inert."""
 
 import re
 import shutil
@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from ghtide.errors import UsageError
 from ghtide.query import types
-from ghtide.query.cells import ENCODER, has_tiny_decimals, is_number, texts, values
-from ghtide.query.times import is_time
+from ghtide.query.cells import ENCODER, has_tiny_decimals, is_number, is_time, texts, values
 from ghtide.stores.lake.schema import JSON_COLUMNS
 from ghtide.wording import printable
 
@@ -34,6 +33,7 @@ _TERMINAL_CONTROL = re.compile(
 
 
 def format_for(path: Path) -> Format:
+    """The format that a file's suffix stands for."""
     if path.suffix.lower() not in _BY_SUFFIX:
         raise UsageError(
             f"cannot tell the format of {str(path)!r}; end it in {', '.join(_BY_SUFFIX)}, "
@@ -43,7 +43,7 @@ def format_for(path: Path) -> Format:
 
 
 def write_rows(rows: pa.RecordBatchReader, format: Format, out: BinaryIO) -> int:
-    """Streams the rows out, and says how many there were."""
+    """Streams rows to `out` in a format, and returns how many there were."""
     count = 0
     names = types.distinct_names(rows.schema.names)
     schema = pa.schema(map(pa.Field.with_name, rows.schema, names))
@@ -56,21 +56,23 @@ def write_rows(rows: pa.RecordBatchReader, format: Format, out: BinaryIO) -> int
                 yield batch.rename_columns(names)
 
     if format == "parquet":
-        _parquet(schema, batches(), out)
+        _write_parquet(schema, batches(), out)
     elif format == "table":
-        _table(schema, batches(), out)
+        _write_table(schema, batches(), out)
     else:
-        chunks = _csv(schema, batches()) if format == "csv" else _json(batches(), format)
+        chunks = (
+            _csv_chunks(schema, batches()) if format == "csv" else _json_chunks(batches(), format)
+        )
         # In a file, text stays as it was written. On a terminal, that could run commands.
-        out.writelines(map(_for_terminal, chunks) if out.isatty() else chunks)
+        out.writelines(map(_escape_controls, chunks) if out.isatty() else chunks)
     return count
 
 
-def _for_terminal(chunk: bytes) -> bytes:
+def _escape_controls(chunk: bytes) -> bytes:
     return _TERMINAL_CONTROL.sub(lambda control: rb"\u%04x" % ord(control[0].decode()), chunk)
 
 
-def _json(batches: Iterator[pa.RecordBatch], format: Format) -> Iterator[bytes]:
+def _json_chunks(batches: Iterator[pa.RecordBatch], format: Format) -> Iterator[bytes]:
     opening = b"[\n"
     for batch in batches:
         names = batch.schema.names
@@ -85,13 +87,13 @@ def _json(batches: Iterator[pa.RecordBatch], format: Format) -> Iterator[bytes]:
 
 
 def _json_values(name: str, column: pa.Array) -> list[Any]:
-    """The lake's JSON columns are nested, not quoted."""
+    """A column's values for JSON, in which the lake's JSON columns become objects, not strings."""
     if name in JSON_COLUMNS and pa.types.is_string(column.type):
-        return list(map(_nested, column.view(pa.binary()).to_pylist()))
+        return list(map(_raw_object, column.view(pa.binary()).to_pylist()))
     return values(column)
 
 
-def _nested(text: bytes | None) -> msgspec.Raw | str | None:
+def _raw_object(text: bytes | None) -> msgspec.Raw | str | None:
     if text is None:
         return None
     try:
@@ -102,7 +104,7 @@ def _nested(text: bytes | None) -> msgspec.Raw | str | None:
     return text.decode()
 
 
-def _csv(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+def _csv_chunks(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
     import pyarrow.csv
 
     headings = types.distinct_names([re.sub(_FORMULA, r"'\1", name) for name in schema.names])
@@ -139,7 +141,7 @@ def _quoted(name: str) -> str:
     return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
 
 
-def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
+def _write_parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
     with pq.ParquetWriter(out, schema, compression="zstd") as writer:
@@ -147,11 +149,11 @@ def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO
             writer.write_batch(batch)
 
 
-def _table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
-    """Columns are as wide as the first rows need. Only a terminal has long cells cut."""
+def _write_table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) -> None:
+    """Sizes the columns by the first batch of rows. Long cells are cut only on a terminal."""
     widest = max(40, shutil.get_terminal_size().columns // 2) if out.isatty() else None
-    pages = ([_shown(texts(column), widest) for column in batch.columns] for batch in batches)
-    names = _shown(schema.names, widest)
+    pages = ([_table_cells(texts(column), widest) for column in batch.columns] for batch in batches)
+    names = _table_cells(schema.names, widest)
     first: list[list[str]] = next(pages, [[] for _ in names])
     widths = (max(map(len, [name, *cells])) for name, cells in zip(names, first, strict=True))
     layout = "  ".join(
@@ -164,7 +166,7 @@ def _table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], out: BinaryIO) 
         out.write("".join(lines).encode())
 
 
-def _shown(column: list[str | None], widest: int | None) -> list[str]:
+def _table_cells(column: list[str | None], widest: int | None) -> list[str]:
     cells = [text or "" for text in column]
     if not "".join(cells).isprintable():
         cells = [cell if cell.isprintable() else printable(cell) for cell in cells]

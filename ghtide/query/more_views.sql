@@ -1,4 +1,4 @@
--- Views that few of ghtide's own queries use. They are apart, since each takes time to make.
+-- Views that few of ghtide's own queries use. They are separate, as each takes time to create.
 
 CREATE OR REPLACE VIEW fetched_commits AS
 SELECT key, created_at, repo, sha, author_name, message, position, repo_id, actor, source, seen_at
@@ -11,12 +11,12 @@ SELECT key, created_at, outcome, source, seen_at FROM outcomes_files;
 -- be dated before the fetch that it followed, and then only the order of storing tells.
 CREATE OR REPLACE VIEW pull_request_events AS
 WITH joined AS (
-    SELECT told.*, fetched, fetched.state IS NOT NULL AND NOT coalesce(
-        told.merged OR (told.state IS NOT NULL AND told.created_at > fetched.seen_at)
-        OR (told.state = 'closed' AND told.batch > fetched.batch AND fetched.state = 'open'),
+    SELECT event.*, fetched, fetched.state IS NOT NULL AND NOT coalesce(
+        event.merged OR (event.state IS NOT NULL AND event.created_at > fetched.seen_at)
+        OR (event.state = 'closed' AND event.batch > fetched.batch AND fetched.state = 'open'),
         false
     ) AS is_current
-    FROM pull_request_files AS told LEFT JOIN issues AS fetched USING (repo_id, number)
+    FROM pull_request_files AS event LEFT JOIN issues AS fetched USING (repo_id, number)
 )
 SELECT key, type, action, created_at, repo, number, actor,
        coalesce(fetched.title, title) AS title,
@@ -30,7 +30,7 @@ WINDOW pull_request AS (
     PARTITION BY coalesce(repo_id::VARCHAR, lower(repo), key), coalesce(number::VARCHAR, key)
 );
 
--- Of each column the newest value that was told. The crawl by id tells only a few.
+-- The newest known value of each column. The crawl by id fills only a few of them.
 CREATE OR REPLACE VIEW profiles AS
 SELECT arg_max(actor, batch) AS login, actor_id AS id,
        nullif(arg_max(location, batch), '') AS location,

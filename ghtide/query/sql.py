@@ -1,9 +1,9 @@
-"""Users' own SQL over the lake's views."""
+"""Runs users' own SQL over the lake's views, and converts its results for data frames."""
 
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import TypeVar
 
@@ -13,9 +13,10 @@ import pyarrow as pa
 from ghtide.config import Settings
 from ghtide.coverage import NO_MESSAGES
 from ghtide.errors import UsageError
+from ghtide.query import types
+from ghtide.query.cells import fits_python, is_time, texts, time_texts
 from ghtide.query.database import Database, connect, one_line
 from ghtide.query.fields import register_fields
-from ghtide.query.frames import for_data_frames
 from ghtide.query.types import exact_rows
 from ghtide.query.unenriched import lacks_messages
 from ghtide.stores.lake.reader import reading
@@ -29,6 +30,9 @@ BATCH_ROWS = 8192
 _PULL_FIELDS = ["number", "title", "author", "labels", "state", "merged", "merged_at"]
 _VIEWS = "SELECT view_name FROM duckdb_views() WHERE NOT internal ORDER BY view_oid"
 
+_HUGEINT = pa.decimal128(38, 0)  # as DuckDB gives it to Arrow, although it can have 39 digits
+_MICROSECONDS_PER_DAY = 86_400 * 10**6
+
 
 def sql(query: str, settings: Settings) -> pa.Table:
     """The result of a DuckDB query over the lake's views: events, commits, issues and others."""
@@ -36,10 +40,10 @@ def sql(query: str, settings: Settings) -> pa.Table:
 
 
 def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatchReader], T]) -> T:
-    """`consume` is called again, from the first row, if a purge overtakes the query."""
+    """Passes a query's rows to `consume`, which is called afresh if a purge deletes its files."""
 
     def read(snapshot: Snapshot) -> T:
-        with connect_fully(snapshot) as db, _blaming_the_query(db):
+        with _connect_with_all_views(snapshot) as db, _as_usage_errors(db):
             if not db.extract_statements(query):
                 raise UsageError(f"the query {query!r} is empty; try 'SELECT count(*) FROM events'")
             if re.search(r"\bcommits\b", query, re.IGNORECASE) and lacks_messages(db, snapshot):
@@ -53,8 +57,8 @@ def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatch
 
 
 @contextmanager
-def connect_fully(snapshot: Snapshot) -> Iterator[Database]:
-    """With every view that users can query."""
+def _connect_with_all_views(snapshot: Snapshot) -> Iterator[Database]:
+    """Like `connect`, with the views of more_views.sql too."""
     with connect(snapshot) as db:
         register_fields(db, "pull_request_files", _PULL_FIELDS, "starts_with(type, 'PullRequest')")
         db.execute(files(__package__).joinpath("more_views.sql").read_text())
@@ -62,7 +66,7 @@ def connect_fully(snapshot: Snapshot) -> Iterator[Database]:
 
 
 @contextmanager
-def _blaming_the_query(db: Database) -> Iterator[None]:
+def _as_usage_errors(db: Database) -> Iterator[None]:
     try:
         yield
     except duckdb.CatalogException as error:
@@ -70,3 +74,88 @@ def _blaming_the_query(db: Database) -> Iterator[None]:
         raise UsageError(f"{one_line(error)}; the views are {', '.join(views)}") from None
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
         raise UsageError(one_line(error)) from None
+
+
+def for_data_frames(table: pa.Table) -> pa.Table:
+    """Converts a table from `exact_rows` to types that pandas and Polars can compute with.
+
+    A value that fits no better type becomes text.
+    """
+    names = types.distinct_names(table.column_names)
+    return pa.table(list(map(_convert_column, table.columns)), names=names)
+
+
+def _convert_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    chunks = [_convert_nested(chunk) for chunk in column.chunks]
+    if len({chunk.type for chunk in chunks}) != 1:  # the values decide the type, so all must do so
+        chunks = [_convert_nested(column.combine_chunks())]
+    return pa.chunked_array(chunks)
+
+
+def _convert_nested(column: pa.Array) -> pa.Array:
+    """Converts the arrays inside a column, innermost first, and then the column."""
+    type = column.type
+    if types.is_list(type):
+        lists = types.as_plain_list(column)
+        items = _convert_nested(lists.values)
+        if items.type == lists.values.type:
+            return column
+        if not pa.types.is_map(type):
+            return pa.ListArray.from_arrays(lists.offsets, items, mask=column.is_null())
+        keys = items.field(0).drop_null()  # none is null, but Arrow aborts unless it has counted
+        return pa.MapArray.from_arrays(lists.offsets, keys, items.field(1), mask=column.is_null())
+    if pa.types.is_struct(type) and type.num_fields:
+        fields = list(map(_convert_nested, column.flatten()))
+        column = pa.StructArray.from_arrays(fields, type.names, mask=column.is_null())
+    return _convert(column)
+
+
+def _convert(column: pa.Array) -> pa.Array:
+    if column.type == _HUGEINT:  # as every sum of integers is, which pandas holds as objects
+        return _narrowest(column.cast(pa.string()))
+    if is_time(column.type):
+        return column if fits_python(column) else time_texts(column)
+    match types.wrapper_of(column.type):
+        case types.INTEGER:
+            return _narrowest(column.flatten()[0])
+        case types.INTERVAL:
+            return _durations(column)
+        case types.UNION:
+            return _union(column)
+        case types.VARIANT:
+            return column.flatten()[0]
+    return column
+
+
+def _narrowest(digits: pa.Array) -> pa.Array:
+    """Whole numbers, given as text, in the first type that holds them all."""
+    with suppress(pa.ArrowInvalid):
+        return digits.cast(pa.int64())
+    longest = max(len(text.lstrip("-")) for text in digits.drop_null().to_pylist())
+    for type in (_HUGEINT, pa.decimal256(76, 0)):
+        if longest <= type.precision:
+            return digits.cast(type)
+    return digits
+
+
+def _durations(intervals: pa.Array) -> pa.Array:
+    """Intervals as durations, since Polars rejects them. A month is 30 days, as in DuckDB."""
+    import pyarrow.compute as pc
+
+    months, days, micros = intervals.flatten()
+    try:
+        whole_days = pc.multiply_checked(
+            pc.add(pc.multiply(months, 30), days), _MICROSECONDS_PER_DAY
+        )
+        return pc.add_checked(whole_days, micros).cast(pa.duration("us"))
+    except pa.ArrowInvalid:  # over 292,000 years
+        return pa.array(texts(intervals), pa.string())
+
+
+def _union(column: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    tags, *members = column.flatten()
+    names = column.type.names[1:]
+    codes = pc.index_in(tags, pa.array(names)).fill_null(0).cast(pa.int8())
+    return pa.UnionArray.from_sparse(codes, members, names)

@@ -47,7 +47,7 @@ def _exact(value: str, type: Any) -> str:
             return _struct(value, {INTERVAL: months, "days": f"day({value})", "micros": micros})
         case "union":
             members = {
-                name: _exact(f"union_extract({value}, {_literal(name)})", member)
+                name: _exact(f"union_extract({value}, {sql_literal(name)})", member)
                 for name, member in type.children[1:]  # the first is the tag
             }
             return _struct(value, {UNION: f"union_tag({value})::VARCHAR", **members})
@@ -81,7 +81,8 @@ def _identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _literal(text: str) -> str:
+def sql_literal(text: str) -> str:
+    """A text as a quoted SQL string."""
     return "'" + text.replace("'", "''") + "'"
 
 

@@ -24,12 +24,12 @@ _CHECKS = {
 
 
 def verify(settings: Settings) -> list[str]:
-    """What is wrong with the lake, after reading all of it. Empty if it is sound."""
+    """Reads the whole lake, and returns a line for each problem that it finds."""
     lake = Lake.open(settings.store)
     while True:
         snapshot = lake.snapshot
-        unsound = partial(_unsound, snapshot.root, snapshot.root.data_files())
-        problems = list(filter(None, snapshot.root.map(unsound, snapshot.all_files)))
+        check = partial(_check_file, snapshot.root, snapshot.root.data_files())
+        problems = list(filter(None, snapshot.root.map(check, snapshot.all_files)))
         lake.refresh()
         if not problems:
             return reading(lake, _inconsistencies)
@@ -37,7 +37,7 @@ def verify(settings: Settings) -> list[str]:
             return problems
 
 
-def _unsound(root: Root, sizes: dict[str, int], file: DataFile) -> str | None:
+def _check_file(root: Root, sizes: dict[str, int], file: DataFile) -> str | None:
     size = sizes.get(file.path, file.size)
     try:
         rows = sum(group.num_rows for group in row_groups(root, replace(file, size=size)))
@@ -65,6 +65,7 @@ def _inconsistencies(snapshot: Snapshot) -> list[str]:
         part = Snapshot(snapshot.root, [file for file in snapshot.all_files if file.month == month])
         with connect(part) as db:
             for fault, query in _CHECKS.items():
-                if found := db.execute(query).fetchall()[0][0]:
+                found = db.execute(query).fetchall()[0][0]
+                if found:
                     problems.append(f"{month} has {counted(found, fault)}")
     return problems

@@ -19,7 +19,7 @@ WHERE type = 'PushEvent' AND unlisted IS DISTINCT FROM 0
       UNION ALL SELECT key FROM fetched_files
   );
 
--- Facts under what their repository is called now. Dumps do not always tell an id.
+-- Facts under their repository's current name. Dumps do not always have its id.
 CREATE OR REPLACE MACRO under_current_names(facts) AS TABLE
 WITH stored AS (
     SELECT repo AS stored_as, repo_id AS stored_id, max((updated_at, batch)) AS latest
