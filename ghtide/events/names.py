@@ -82,6 +82,8 @@ class Meaning(NamedTuple):
     """The names that now resolve to `repositories`. Rows without an id are matched by these."""
     namesakes: tuple[Repository, ...] = ()
     """Other repositories that had the name earlier."""
+    departed: tuple[Repository, ...] = ()
+    """For an owner, the repositories that it has transferred to another."""
 
 
 class Choice(NamedTuple):
@@ -135,6 +137,7 @@ def meanings_of(entries: Iterable[str], sightings: Iterable[Sighting]) -> frozen
 
     repositories = {}
     acquired = defaultdict(list)
+    departed = defaultdict(list)
     for id, its_sightings in sorted(by_id.items()):
         if named := tuple(sighting for sighting in its_sightings if sighting.name):
             found_by = (one.name for one in named if ids_by_name[one.name][-1] == id)
@@ -142,6 +145,8 @@ def meanings_of(entries: Iterable[str], sightings: Iterable[Sighting]) -> frozen
             owner = owner_of(named[-1].name)
             if any(owner_of(sighting.name) != owner for sighting in its_sightings):
                 acquired[owner].append(repositories[id])
+            for earlier in {owner_of(sighting.name) for sighting in named} - {owner}:
+                departed[earlier].append(repositories[id])
 
     def meaning(entry: str, meant: list[Repository], others: Iterable[int] = ()) -> Meaning:
         names = (name for one in meant for name in one.found_by)
@@ -153,6 +158,6 @@ def meanings_of(entries: Iterable[str], sightings: Iterable[Sighting]) -> frozen
         if entry in ids_by_name:
             latest = ids_by_name[entry][-1]
             found.add(meaning(entry, [repositories[latest]], set(ids_by_name[entry]) - {latest}))
-        elif entry in acquired:
-            found.add(meaning(entry, acquired[entry]))
+        elif entry in acquired or entry in departed:
+            found.add(meaning(entry, acquired[entry])._replace(departed=tuple(departed[entry])))
     return frozenset(found)
