@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 
 import msgspec
-from urllib3.exceptions import HTTPError
 
 from ghtide.errors import GhtideError, UsageError
 from ghtide.feed.pages.folder import is_ours
-from ghtide.scratch import scratch_folder
-from ghtide.sources.web import Connections, cause_of
+from ghtide.io.errors import NetworkError
+from ghtide.io.files import scratch_folder
+from ghtide.io.http import Client
 
 _REMOTE = "origin"
 # Looking for deltas among new pages takes most of a push's time, and saves a sixth of its size.
@@ -136,7 +136,7 @@ def set_up_pages(api: str, repository: str, token: str, branch: str, pushed: boo
         "Content-Type": "application/json",
     }
     try:
-        with closing(Connections()) as http:
+        with closing(Client()) as http:
             answer = http.request("GET", url, headers, 30)
             if answer.status == 404:
                 answer = http.request("POST", url, headers, 30, msgspec.json.encode(ours))
@@ -146,8 +146,8 @@ def set_up_pages(api: str, repository: str, token: str, branch: str, pushed: boo
                     raise GhtideError(f"Pages is on, but does not serve the root of {branch!r}")
                 if pushed:  # a push with the workflow's own token need not start a build
                     answer = http.request("POST", f"{url}/builds", headers, 30)
-    except (HTTPError, msgspec.DecodeError) as error:
-        raise GhtideError(f"cannot ask GitHub about Pages: {cause_of(error)}") from None
+    except (NetworkError, msgspec.DecodeError) as error:
+        raise GhtideError(f"cannot ask GitHub about Pages: {error}") from None
     if answer.status >= 300:
         raise GhtideError(
             f"GitHub answered {answer.status} about Pages; if the feed is not served, "

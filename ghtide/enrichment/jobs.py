@@ -18,7 +18,7 @@ from ghtide.enrichment.recorder import Enrichment, IncompleteEnrichmentError
 from ghtide.enrichment.session import Session
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.names import parse_login
-from ghtide.scratch import scratch_folder
+from ghtide.io.files import scratch_folder
 from ghtide.sources.github.failures import BadTokenError, GoneError, StopError, UnanswerableError
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer

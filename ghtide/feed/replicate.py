@@ -19,7 +19,7 @@ from ghtide.feed.remote.frontier import Frontier
 from ghtide.feed.remote.reader import AT_ONCE, Reader, RemotePage
 from ghtide.feed.remote.safety import UnsafeError, web_url
 from ghtide.feed.remote.stream import Stream, discover
-from ghtide.sources.failures import NotFoundError
+from ghtide.io.errors import NotFoundError
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ import duckdb
 import pyarrow as pa
 
 from ghtide.errors import GhtideError
+from ghtide.io.files import scratch_folder
 from ghtide.query.deadline import deadline_if_limited
 from ghtide.query.types import sql_literal
-from ghtide.scratch import scratch_folder
 from ghtide.stores.lake.files import DataFile
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import FACTS, TIME, Kind, schema_of

@@ -8,8 +8,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from ghtide.config import Settings
+from ghtide.io.files import output_file
 from ghtide.query.database import connect
-from ghtide.query.drafts import drafted
 from ghtide.query.formats import Format, format_for, write_rows
 from ghtide.query.selection import View, selected, warnings, where
 from ghtide.query.sql import BATCH_ROWS
@@ -29,7 +29,7 @@ def export(
 ) -> int:
     """Writes the selected rows to a file, atomically, and returns how many there were."""
     chosen = format or format_for(Path(path))
-    with drafted(path) as draft:
+    with output_file(path) as draft:
 
         def write(rows: pa.RecordBatchReader) -> int:
             with draft.open("wb") as file:

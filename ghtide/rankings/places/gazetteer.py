@@ -13,8 +13,8 @@ from zlib import crc32
 import msgspec
 
 from ghtide.digests import digest
+from ghtide.io.files import atomic_write
 from ghtide.rankings.places.place import Meaning
-from ghtide.scratch import draft_of
 
 log = logging.getLogger(__name__)
 
@@ -83,5 +83,5 @@ def _save(packed: bytes, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     for earlier in sorted(path.parent.glob("gazetteer-*"), key=os.path.getmtime)[:-2]:
         earlier.unlink(missing_ok=True)  # two stay, for other installations of ghtide
-    with draft_of(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(packed)
