@@ -45,10 +45,11 @@ def main() -> None:
 
 
 def deploy(cloud: Cloud, bucket: StateBucket, arguments: Namespace) -> None:
+    """Creates or updates the pipeline, after checking the settings and the project."""
     terraform = Terraform(cloud)
     deployed = bucket.read() if bucket.exists() else None
     choices = choose(deployed, arguments.unset, os.environ.get("DEFAULT_REPOS"))
-    estimate.insist_on_a_watchlist(choices)
+    estimate.require_watchlist(choices)
     check_token(choices)
     archives = staging.stage(choices)
 
@@ -66,7 +67,7 @@ def deploy(cloud: Cloud, bucket: StateBucket, arguments: Namespace) -> None:
         return
     terraform.apply(may_replace=arguments.replace)
     bucket.write(choices)
-    say_what_is_next(cloud.project, choices, terraform.outputs())
+    print_next_steps(cloud.project, choices, terraform.outputs())
 
 
 def check_token(choices: Choices) -> None:
@@ -80,6 +81,7 @@ def check_token(choices: Choices) -> None:
 
 
 def tear_down(cloud: Cloud, bucket: StateBucket, arguments: Namespace) -> None:
+    """Removes the pipeline, and keeps the database and the state bucket."""
     terraform = Terraform(cloud)
     if not bucket.exists():
         raise UsageError(f"ghtide is not deployed in {cloud.project!r}; check PROJECT_ID")
@@ -101,15 +103,15 @@ def tear_down(cloud: Cloud, bucket: StateBucket, arguments: Namespace) -> None:
 
 def confirm_teardown(project: str) -> None:
     if not sys.stdin.isatty():
-        raise UsageError("there is nobody to ask whether to tear down; agree with --yes")
+        raise UsageError("there is no terminal to confirm the teardown on; agree with --yes")
     print("Messages that the processor has not taken go with the subscription.", file=sys.stderr)
     print("To go ahead, type the project's id: ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip() != project:
-        raise UsageError("not agreed to, so nothing was removed")
+        raise UsageError("not confirmed, so nothing was removed")
 
 
 def variables(choices: Choices, archives: staging.Archives) -> dict[str, Any]:
-    """The first half of infra/variables.tf."""
+    """Returns the variables of infra/variables.tf that come from the settings."""
     settings, options = choices.settings, choices.options
     job = {"archive": archives.job, "secrets": options.secret_names}
     keyless = {"repository_id": options.keyless_repository_id, "branch": options.keyless_branch}
@@ -128,7 +130,7 @@ def variables(choices: Choices, archives: staging.Archives) -> dict[str, Any]:
     }
 
 
-def say_what_is_next(project: str, choices: Choices, outputs: dict[str, str]) -> None:
+def print_next_steps(project: str, choices: Choices, outputs: dict[str, str]) -> None:
     options = choices.options
     location, region = (
         f"--{flag}={options.region} --project={project}" for flag in ("location", "region")

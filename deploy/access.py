@@ -10,7 +10,7 @@ from ghtide.errors import UsageError
 
 
 def check(cloud: Cloud, options: Options, may_enable: bool) -> None:
-    """A check that cannot be made stops nothing. Terraform would still fail, if less clearly."""
+    """Checks billing and roles. A check that cannot be made only warns: Terraform would fail."""
     if may_enable:
         cloud.enable("cloudbilling", "cloudresourcemanager")  # neither needs billing
     problems = []
@@ -55,10 +55,11 @@ def _roles_problem(cloud: Cloud, options: Options) -> str | None:
         {"permissions": list(needed.values())},
     )
     held = (answer or {}).get("permissions", [])
-    if not (lacking := [role for role, permission in needed.items() if permission not in held]):
+    missing = [role for role, permission in needed.items() if permission not in held]
+    if not missing:
         return None
     return (
-        f"the account lacks {', '.join(lacking)}; an owner can grant each with 'gcloud projects "
+        f"the account lacks {', '.join(missing)}; an owner can grant each with 'gcloud projects "
         f"add-iam-policy-binding {cloud.project} --member=MEMBER --role=ROLE --condition=None'"
     )
 

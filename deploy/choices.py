@@ -22,9 +22,16 @@ Values = dict[str, Any]
 FORMAT_VERSION = 1
 HOOKS = "processor/process_messages.py"
 _TOKEN = re.compile(r"gh[pousr]_|github_pat_|[0-9a-f]{40}")
-_STAYS_HERE = {"project_id", "store", "start", "end", "workers", "max_events", "max_age_days"}
-_STAYS_HERE |= {"hooks", "watchlist", "host", "port", "public_pages", "interval", "once", "places"}
-_STAYS_HERE |= {"follow", "not_before", "wait_for_quota", "scheduler"}
+_LOCAL_ONLY = {"project_id", "store", "start", "end", "workers", "max_events", "max_age_days"}
+_LOCAL_ONLY |= {"hooks", "watchlist", "host", "port", "public_pages", "interval", "once", "places"}
+_LOCAL_ONLY |= {
+    "follow",
+    "not_before",
+    "wait_for_quota",
+    "scheduler",
+    "backfill_gb",
+    "check_timeout",
+}
 
 
 def _text(pattern: str, example: str) -> Meta:
@@ -79,7 +86,7 @@ class Choices(msgspec.Struct, frozen=True):
 
 
 def choose(deployed: Choices | None, unset: str, default_repos: str | None) -> Choices:
-    """Also says what was chosen, and from where."""
+    """Merges the deployed settings with the new ones, and logs where each value comes from."""
     forgotten = set(map(_setting_called, _names(unset)))
     deployed = deployed or Choices()
     kept, seen = _without(deployed.values, forgotten), _without(deployed.file, forgotten)
@@ -100,13 +107,13 @@ def choose(deployed: Choices | None, unset: str, default_repos: str | None) -> C
         overruled = f", not as in {config.name}" if file.get(name, value) != value else ""
         log.info("%s = %s (%s%s)", name, _shown(name, value), origins[name], overruled)
     if "as deployed" in origins.values():
-        log.info("a deployed setting stays until it is set anew, or dropped with --unset NAME")
+        log.info("a deployed setting stays until it is set again, or dropped with --unset NAME")
     return Choices(values, seen | file)
 
 
 def _for_the_cloud(layer: Values) -> Values:
     """Leaves out what only makes sense on this machine, and reads the watch-list in."""
-    values = _without(layer, _STAYS_HERE)
+    values = _without(layer, _LOCAL_ONLY)
     if layer.keys() & {"repos", "watchlist"}:
         entries = Settings(**layer).watched()
         values["repos"] = sorted({one if one == EVERYTHING else parse_repo(one) for one in entries})
@@ -122,7 +129,8 @@ def _options_from_environment() -> Values:
     values = {}
     for field in msgspec.structs.fields(Options):
         variable = field.name.upper()
-        if not (text := os.environ.get(variable, "").strip()):
+        text = os.environ.get(variable, "").strip()
+        if not text:
             continue
         if field.name == "github_token_secret" and _TOKEN.match(text):
             raise UsageError(

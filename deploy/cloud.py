@@ -4,18 +4,17 @@ import json
 import os
 import re
 import subprocess
-import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self, TypeVar
-
-import urllib3
 
 from deploy import log
 from deploy.programs import find
 from ghtide.config import Timeouts, load_settings
 from ghtide.errors import GhtideError, UsageError
-from ghtide.sources.web import Connections, cause_of
+from ghtide.io.errors import NetworkError
+from ghtide.io.http import Client
+from ghtide.io.retries import retry
 
 T = TypeVar("T")
 
@@ -25,7 +24,7 @@ _ATTEMPTS = 6
 
 
 class Refusal(GhtideError):
-    """Google said no, in the words of the message."""
+    """A call to Google failed. The message has Google's own words."""
 
     def says(self, pattern: str) -> bool:
         return bool(re.search(pattern, str(self)))
@@ -45,7 +44,7 @@ class Cloud:
         return cls(settings.project_id, settings.timeouts())
 
     def run(self, *arguments: str, input: str = "", role: str | None = None) -> str:
-        """gcloud's output. `role` is named if the account turns out to lack a permission."""
+        """Runs gcloud and returns its output. A permission error names `role` as the cure."""
 
         def attempt() -> str:
             command = [self._gcloud, *arguments, f"--project={self.project}", "--quiet"]
@@ -57,13 +56,14 @@ class Cloud:
                 words += f"; check PROJECT_ID, and that the account has {role} (docs/deploy.md)"
             raise Refusal(words)
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def ask(self, *arguments: str, role: str | None = None) -> Any:
+        """Runs gcloud and returns its output as parsed JSON."""
         return json.loads(self.run(*arguments, "--format=json", role=role))
 
     def request(self, service: str, path: str, body: Any = None) -> Any:
-        """For what gcloud has no command. It is a POST if there is a body; not found gives None."""
+        """Calls a REST API that gcloud has no command for: POST with a body, None on 404."""
         root = os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service.upper()}")
         url = (root or f"https://{service}.googleapis.com/") + path
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
@@ -71,9 +71,9 @@ class Cloud:
 
         def attempt() -> Any:
             try:
-                response = Connections().request(method, url, headers, 60, content)
-            except urllib3.exceptions.HTTPError as error:
-                raise Refusal(f"cannot reach {service}: {cause_of(error)}") from None
+                response = Client().request(method, url, headers, 60, content)
+            except NetworkError as error:
+                raise Refusal(f"cannot reach {service}: {error}") from None
             if response.status == 404:
                 return None
             if response.status >= 400:
@@ -81,10 +81,10 @@ class Cloud:
                 raise Refusal(f"{service} answered {response.status}: {words}")
             return response.json()
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def token(self) -> str:
-        """Good for a full hour. `auth print-access-token` may give one that is about to expire."""
+        """Returns a token for a full hour. `print-access-token` may give one about to expire."""
         answer = self.ask("config", "config-helper", "--force-auth-refresh")
         return str(answer["credential"]["access_token"])
 
@@ -94,14 +94,14 @@ class Cloud:
 
     @cached_property
     def number(self) -> str:
-        """A service's name has it, and can be read while Resource Manager's API is still off."""
+        """The project's number, from a service's name, as Resource Manager's API may be off."""
         if self._services:
             return str(self._services[0]["name"].split("/")[1])
         return str(self.ask("projects", "describe", self.project)["projectNumber"])
 
     @cached_property
     def apis(self) -> set[str]:
-        """Those that are enabled, such as `pubsub`."""
+        """The project's enabled APIs, such as `pubsub`."""
         return {one["config"]["name"].removesuffix(".googleapis.com") for one in self._services}
 
     @cached_property
@@ -111,19 +111,19 @@ class Cloud:
         )
 
     def enable(self, *apis: str) -> None:
-        if off := [f"{api}.googleapis.com" for api in apis if api not in self.apis]:
+        """Enables those of these APIs that are off."""
+        off = [f"{api}.googleapis.com" for api in apis if api not in self.apis]
+        if off:
             log.info("enabling %s", ", ".join(off))
             self.run("services", "enable", *off, role="roles/serviceusage.serviceUsageAdmin")
             self.apis.update(apis)
             self._just_enabled = True
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
-        """For a minute or two after an API is enabled, it may still say that it is off."""
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return attempt()
-            except Refusal as refusal:
-                if not (self._just_enabled and refusal.says(API_IS_OFF)):
-                    raise
-            time.sleep(self.timeouts.api_activation)
-        return attempt()
+    def _retrying(self, attempt: Callable[[], T]) -> T:
+        """Retries a call for the minute or two in which a newly enabled API says it is off."""
+
+        def is_starting(error: BaseException, _: int) -> bool:
+            return self._just_enabled and isinstance(error, Refusal) and error.says(API_IS_OFF)
+
+        pause = self.timeouts.api_activation
+        return retry(attempt, attempts=_ATTEMPTS, when=is_starting, delay=lambda *_: pause)

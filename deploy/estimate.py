@@ -19,20 +19,21 @@ _A_WATCHLIST = 800
 _ALL_OF_GITHUB = 200_000
 
 
-def insist_on_a_watchlist(choices: Choices) -> None:
+def require_watchlist(choices: Choices) -> None:
+    """Refuses a deploy with no repositories, and shows what a few or all of them would cost."""
     settings = choices.settings
     if settings.watched() or settings.actors:
         within_limits(settings.cloud_filter())  # a bad filter fails here, rather than every hour
         return
     few, every = (_monthly(settings, rate) for rate in (_A_WATCHLIST, _ALL_OF_GITHUB))
-    log.info("There are two ways to go:")
+    log.info("Choose one of these:")
     log.info("  REPOS=my-org,owner/name   $%.2f a month at %d events an hour", few, _A_WATCHLIST)
     log.info("  REPOS='*'                 $%.0f a month for all of GitHub at its busiest", every)
     raise UsageError("no repositories are set; set REPOS, or a watch-list in ghtide.toml")
 
 
 def show(choices: Choices) -> None:
-    """`ghtide cost` also warns of an estimate that is over the monthly budget."""
+    """Prints the estimated monthly bill, with a warning if it is over the budget."""
     settings = choices.settings
     log.info("estimating the monthly bill from sample hours")
     if not _cost(choices, seconds=settings.timeouts().estimate):
@@ -43,9 +44,10 @@ def show(choices: Choices) -> None:
 
 
 def _cost(choices: Choices, *flags: str, seconds: float | None = None) -> bool:
-    """In a process of its own, so that a download which hangs can be given up on."""
+    """Runs `ghtide cost` as a process, so that a download which hangs can be abandoned."""
     values = choices.setting_values
-    if (source := load_settings().source) not in (None, FIRESTORE):
+    source = load_settings().source
+    if source not in (None, FIRESTORE):
         values["source"] = source  # a folder of hours can be sampled, though not deployed
     if not choices.options.github_token_secret:
         values["no_polling"] = True

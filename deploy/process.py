@@ -16,7 +16,7 @@ import msgspec
 from deploy import ROOT, log
 from deploy.choices import HOOKS
 from deploy.cloud import Cloud
-from deploy.programs import environment_without_settings, run_to_its_end
+from deploy.programs import environment_without_settings, run_to_completion
 from deploy.staging import write_config
 from deploy.state import StateBucket
 from ghtide.cli.program import outcome_of
@@ -43,7 +43,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(deployed.setting_values, Path(folder))
         command = [sys.executable, "-m", "ghtide", "process", f"--config={config}"]
-        done = run_to_its_end(
+        done = run_to_completion(
             [*command, f"--hooks={HOOKS}"], cwd=ROOT, env=environment, stdout=subprocess.PIPE
         )
     if done.returncode:
@@ -52,7 +52,7 @@ def main() -> None:
 
 
 def hook_secrets(text: str) -> dict[str, str]:
-    """From lines of NAME=value. GitHub hides such a line in its logs, but not the value alone."""
+    """Parses lines of NAME=value, and masks each value: GitHub's logs hide only whole lines."""
     secrets = {}
     for number, line in enumerate(map(str.strip, text.removeprefix("\ufeff").splitlines()), 1):
         if found := _SECRET.fullmatch(line):
@@ -66,7 +66,7 @@ def hook_secrets(text: str) -> dict[str, str]:
 
 
 def table_of_counts(output: str) -> str:
-    """The report ends the processor's output. What hooks printed before it is left out."""
+    """Returns the report that ends the processor's output, as Markdown, without hooks' output."""
     reports = re.findall(r'\{"stored":[^{}]*\}', output)
     if not reports:
         raise GhtideError("the processor ended without its report")

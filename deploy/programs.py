@@ -17,9 +17,10 @@ def find(program: str, package: str) -> str:
     raise UsageError(f"{program} is not on the PATH; install {package}")
 
 
-def run_to_its_end(command: Sequence[str], **options: Any) -> subprocess.CompletedProcess[str]:
-    """Passes an interrupt on, once, and waits. `subprocess.run` would kill the program instead,
-    which leaves Terraform's state locked and unsaved.
+def run_to_completion(command: Sequence[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    """Runs a program, passes interrupts on to it, and waits for it to end.
+
+    `subprocess.run` would kill it instead, which leaves Terraform's state locked and unsaved.
     """
     with subprocess.Popen(
         command,
@@ -42,6 +43,6 @@ def run_to_its_end(command: Sequence[str], **options: Any) -> subprocess.Complet
 
 
 def environment_without_settings() -> dict[str, str]:
-    """For a ghtide that must go by the config file that it is given, which variables would beat."""
+    """Returns the environment without ghtide's settings, which would override a config file."""
     variables = {variable for field in fields().values() for variable in field.variables}
     return {name: value for name, value in os.environ.items() if name not in variables}

@@ -11,7 +11,7 @@ from deploy import ROOT, WORKSPACE
 from deploy.choices import Choices, Values
 from ghtide.cloud import SCHEDULED_SECONDS
 from ghtide.errors import UsageError
-from ghtide.setup.init.config import toml_value
+from ghtide.setup.init import toml_value
 
 Files = dict[str, bytes]
 
@@ -28,6 +28,7 @@ class Archives(NamedTuple):
 
 
 def stage(choices: Choices) -> Archives:
+    """Packs the function's source, and the job's if there is one, into the workspace."""
     WORKSPACE.mkdir(parents=True, exist_ok=True)
     for earlier in WORKSPACE.glob("*.zip"):
         earlier.unlink()
@@ -54,7 +55,7 @@ def write_config(values: Values, folder: Path) -> Path:
 
 
 def _config(values: Values) -> Files:
-    """Written anew, since the checkout's own lacks what variables and earlier deploys have set."""
+    """Generates ghtide.toml. The checkout's own omits what variables and earlier deploys set."""
     values, files = dict(values), {}
     if repos := values.pop("repos", None):
         # Under a heading, so that an owner called "repo" or "name" is not taken for one.
@@ -85,7 +86,7 @@ def _read(path: Path) -> bytes:
 
 
 def _pack(kind: str, files: Files) -> str:
-    """With no times and no compression, so that every machine makes the same bytes."""
+    """Writes a zip with no times and no compression, so every machine makes the same bytes."""
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name in sorted(files):

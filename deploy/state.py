@@ -21,7 +21,7 @@ class StateBucket:
         self._settings = f"{self.url}/settings.json"
 
     def exists(self) -> bool:
-        """In this project. Bucket names are global, so a stranger's could have this one."""
+        """Whether this project has the bucket. Names are global, so another could own it."""
         buckets = self._cloud.ask("storage", "buckets", "list", role=_ROLE)
         return any(bucket["name"] == self.name for bucket in buckets)
 
@@ -34,6 +34,7 @@ class StateBucket:
             )
 
     def read(self) -> Choices | None:
+        """Returns the deployed settings, or `None` if no deploy has finished."""
         try:
             text = self._cloud.run("storage", "cat", self._settings)
         except Refusal as refusal:
@@ -43,10 +44,11 @@ class StateBucket:
         try:
             choices = msgspec.json.decode(text, type=Choices)
         except msgspec.DecodeError as error:
-            raise UsageError(f"{self._settings} is damaged ({error}); mend or delete it") from None
+            raise UsageError(f"{self._settings} is damaged ({error}); fix or delete it") from None
         if choices.format > FORMAT_VERSION:
             raise UsageError(f"{self._settings} is from a newer ghtide; update this checkout")
-        if unknown := choices.values.keys() - {*fields(), *Options.__struct_fields__}:
+        unknown = choices.values.keys() - {*fields(), *Options.__struct_fields__}
+        if unknown:
             raise UsageError(
                 f"the deployed setting {min(unknown)!r} is newer than this checkout; update it"
             )

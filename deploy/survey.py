@@ -17,7 +17,7 @@ _OFFER = "give ghtide a database of its own with FIRESTORE_DATABASE=ghtide (it h
 
 
 class Found(msgspec.Struct):
-    """As infra/variables.tf has them."""
+    """What the project has already, by the names in infra/variables.tf."""
 
     foreign_topic: bool = False
     database_exists: bool = False
@@ -25,7 +25,7 @@ class Found(msgspec.Struct):
 
 
 def survey(cloud: Cloud, choices: Choices, deployed: Choices | None) -> Found:
-    """An API can only be off in a plan for a new project, which then has nothing to find."""
+    """Finds the topic and database that exist already. An API that is off has none."""
     found, settings = Found(), choices.settings
     if "pubsub" in cloud.apis:
         found.foreign_topic = _shares_topic(cloud, settings)
@@ -39,7 +39,7 @@ def survey(cloud: Cloud, choices: Choices, deployed: Choices | None) -> Found:
 
 
 def _shares_topic(cloud: Cloud, settings: Settings) -> bool:
-    """A topic can be shared. Reading someone's subscription would take their messages away."""
+    """Whether the topic is someone else's. Their subscription is refused: we would drain it."""
     topic, subscription = settings.pubsub_topic_id, settings.pubsub_subscription_id
     topics, subscriptions = _foreign(cloud, "topics"), _foreign(cloud, "subscriptions")
     in_the_way = {
@@ -67,7 +67,8 @@ def _foreign(cloud: Cloud, kind: str) -> set[str]:
 
 def _has_database(cloud: Cloud, name: str) -> bool:
     databases = {_id(one): one for one in cloud.ask("firestore", "databases", "list")}
-    if not (database := databases.get(name)):
+    database = databases.get(name)
+    if not database:
         return False
     if database.get("type") != "FIRESTORE_NATIVE":
         raise UsageError(f"the database {name!r} is in Datastore mode; {_OFFER}")
@@ -77,7 +78,7 @@ def _has_database(cloud: Cloud, name: str) -> bool:
 
 
 def _check_for_other_data(cloud: Cloud, database: str) -> None:
-    """Another application's queries would fail once ghtide had turned their indexes off."""
+    """Refuses a database in which ghtide would turn off another application's indexes."""
     documents = f"v1/projects/{cloud.project}/databases/{database}/documents"
     position = cloud.request("firestore", f"{documents}/state/position")
     if position and "json" in position.get("fields", {}):
@@ -93,7 +94,7 @@ def _check_for_other_data(cloud: Cloud, database: str) -> None:
 
 
 def _indexes(cloud: Cloud, database: str) -> dict[str, str]:
-    """A teardown leaves these behind, and creating one twice is an error."""
+    """Lists the events' indexes. A teardown leaves them, and creating one twice is an error."""
     listed = cloud.ask("firestore", "indexes", "composite", "list", f"--database={database}")
     return {
         _spelled(one["fields"]): one["name"]
@@ -103,7 +104,7 @@ def _indexes(cloud: Cloud, database: str) -> dict[str, str]:
 
 
 def _spelled(fields: list[dict[str, str]]) -> str:
-    """As infra/indexes.tf writes an index. Firestore adds the document's name to each."""
+    """Spells an index as infra/indexes.tf does. Firestore adds the document's name to each."""
     suffixes = {"ASCENDING": "", "DESCENDING": " desc"}
     return ", ".join(
         field["fieldPath"] + suffixes.get(field.get("order", ""), " contains")

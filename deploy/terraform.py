@@ -11,14 +11,15 @@ from typing import Any
 
 from deploy import ROOT, WORKSPACE, log
 from deploy.cloud import API_IS_OFF, Cloud
-from deploy.programs import find, run_to_its_end
+from deploy.programs import find, run_to_completion
 from deploy.state import StateBucket
 from ghtide.errors import GhtideError, UsageError
+from ghtide.io.retries import retry
 
 _PLAN = "deploy.tfplan"
 _AT_ONCE = "-parallelism=30"  # each of Firestore's field settings takes minutes
 _ATTEMPTS = 4
-_NOT_YET_SPREAD = re.compile(
+_NOT_YET_PROPAGATED = re.compile(
     rf"{API_IS_OFF}|Error 403|PERMISSION_DENIED|does not exist|missing permission"
     r"|[Pp]ermission \S* ?denied|underlying data changed|concurrent policy changes"
 )
@@ -30,7 +31,7 @@ _AT_STAKE = {
 
 
 def losses_in(plan: dict[str, Any]) -> str:
-    """What a plan would delete or replace that holds events, in words."""
+    """Describes the resources with events in them that a plan would delete or replace."""
     return " and ".join(
         _AT_STAKE[one["type"]].format(one["change"]["before"]["name"])
         for one in plan.get("resource_changes", ())
@@ -41,7 +42,7 @@ def losses_in(plan: dict[str, Any]) -> str:
 class Failure(GhtideError):
     def __init__(self, command: str, errors: str) -> None:
         self.errors = " ".join(errors.split())  # Terraform wraps its lines
-        advice = "mend what it says above, and run this again to go on from there"
+        advice = "fix the error above, and run this again to continue"
         if "already exists" in self.errors:
             advice = "something has a name that ghtide needs; remove it, and run this again"
         super().__init__(f"terraform {command} failed; {advice}")
@@ -54,7 +55,7 @@ class Terraform:
         self._destroy = False
 
     def start(self, bucket: StateBucket, variables: dict[str, Any], destroy: bool = False) -> None:
-        """With no bucket yet, it plans from an empty state on this machine."""
+        """Initialises the workspace. With no bucket yet, the state is empty and local."""
         self._destroy = destroy
         WORKSPACE.mkdir(parents=True, exist_ok=True)
         for earlier in WORKSPACE.glob("*.tf"):
@@ -76,32 +77,40 @@ class Terraform:
         self._run("init", "-reconfigure", "-upgrade", *backend, capture=True)
 
     def preview(self, may_replace: bool) -> None:
+        """Shows the plan, and warns if a deploy would refuse it."""
         losses = self._plan("-lock=false")  # a lock is a file in the bucket
         if losses and not may_replace:
             log.warning("without --replace, a deploy would refuse to %s", losses)
         log.info("that was only the plan; nothing has changed")
 
     def apply(self, may_replace: bool) -> None:
-        """New APIs, accounts and grants take minutes to reach every service, so it tries again."""
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                if (losses := self._plan("-lock-timeout=10m")) and not may_replace:
-                    raise UsageError(f"this would {losses}; if you mean it, add --replace")
-                self._run("apply", _AT_ONCE, "-lock-timeout=10m", _PLAN)
-                return
-            except Failure as failure:
-                if attempt == _ATTEMPTS or not _NOT_YET_SPREAD.search(failure.errors):
-                    raise
-            pause = self._cloud.timeouts.grant_propagation * attempt
-            log.info("a new grant or API may not have spread yet; trying again in %.0f s", pause)
-            time.sleep(pause)
+        """Plans and applies. It retries, as new APIs and grants take minutes to take effect."""
+
+        def attempt() -> None:
+            losses = self._plan("-lock-timeout=10m")
+            if losses and not may_replace:
+                raise UsageError(f"this would {losses}; if you mean it, add --replace")
+            self._run("apply", _AT_ONCE, "-lock-timeout=10m", _PLAN)
+
+        def is_too_early(error: BaseException, _: int) -> bool:
+            return isinstance(error, Failure) and bool(_NOT_YET_PROPAGATED.search(error.errors))
+
+        def wait(seconds: float) -> None:
+            log.info("a new grant or API may not be in effect yet; trying again in %.0f s", seconds)
+            time.sleep(seconds)
+
+        pause = self._cloud.timeouts.grant_propagation
+        retry(
+            attempt, attempts=_ATTEMPTS, when=is_too_early, delay=lambda _, n: n * pause, wait=wait
+        )
 
     def outputs(self) -> dict[str, str]:
+        """Returns Terraform's output values by name."""
         outputs = json.loads(self._run("output", "-json", capture=True))
         return {name: output["value"] for name, output in outputs.items()}
 
     def _plan(self, locking: str) -> str:
-        """Saves a plan, and gives its losses."""
+        """Saves a plan, and describes what it would destroy."""
         self._run("plan", *(["-destroy"] if self._destroy else []), locking, f"-out={_PLAN}")
         return losses_in(json.loads(self._run("show", "-json", _PLAN, capture=True)))
 
@@ -109,7 +118,7 @@ class Terraform:
         # Terraform acts as gcloud's account, so that one sign-in is enough.
         environment = os.environ | {"GOOGLE_OAUTH_ACCESS_TOKEN": self._cloud.token()}
         environment |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
-        done = run_to_its_end(
+        done = run_to_completion(
             [self._program, command, "-no-color", *arguments],
             cwd=WORKSPACE,
             env=environment,

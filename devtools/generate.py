@@ -6,8 +6,7 @@ from ghtide.config import Settings
 from ghtide.config.load import from_file
 from ghtide.errors import UsageError
 from ghtide.pipeline.hooks import Hooks, load_processor
-from ghtide.setup.init import hooks_text
-from ghtide.setup.init.config import config_text
+from ghtide.setup.init import config_text, hooks_text
 
 CONFIG, HOOKS = "ghtide.toml", "processor/process_messages.py"
 

@@ -16,7 +16,7 @@ class TransientError(GhtideError):
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
-    """For an import that failed. `extra` is as pyproject.toml names it."""
+    """Returns the error for a failed import of an optional dependency, which names its extra."""
     return UsageError(
         f"{purpose} needs the extra {extra!r}; install ghtide again with it, "
         f"as in: pip install '.[{extra}]'"
@@ -24,7 +24,7 @@ def missing_extra(extra: str, purpose: str) -> UsageError:
 
 
 def nearest(value: str, valid: Iterable[str]) -> str | None:
-    """The valid spelling that `value` was probably meant to be."""
+    """Returns the valid spelling that `value` was probably meant to be, if there is one."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(value, list(valid), n=1, cutoff=0.7)), None)

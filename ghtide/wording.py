@@ -7,10 +7,12 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def counted(number: int, noun: str) -> str:
+    """Formats a number with its noun: 1 event, 2,000 events."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def size(bytes: float) -> str:
+    """Formats a number of bytes: 1.5 MB."""
     for unit in ("B", "kB", "MB", "GB"):
         if bytes < 1000:
             return f"{bytes:.3g} {unit}"
@@ -19,10 +21,11 @@ def size(bytes: float) -> str:
 
 
 def some(items: Sequence[str], most: int = 4) -> str:
+    """Lists the first few items, and counts the rest: a, b and 3 more."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
 
 
 def printable(text: str) -> str:
-    """Text in which nothing can move a terminal's cursor, recolour it or reorder a line."""
+    """Escapes the characters that could move a terminal's cursor, recolour or reorder text."""
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)

@@ -14,6 +14,7 @@ from ghtide.cli.parser import (
     FILTER,
     FORMAT,
     RANGE,
+    SOURCE,
     argument,
     command,
     setting,
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 @command(
     "extract",
     CONFIG,
-    setting("source"),
+    SOURCE,
     RANGE,
     FILTER,
     setting("keep_emails"),
@@ -70,10 +71,10 @@ def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = F
     if arguments.yes or arguments.dry_run:
         return
     if not sys.stdin.isatty():
-        raise UsageError("there is nobody to ask whether to go ahead; agree with --yes")
+        raise UsageError("there is no terminal to confirm the price on; agree with --yes")
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise UsageError("not agreed to, so nothing was read")
+        raise UsageError("not confirmed, so nothing was read")
 
 
 @command(
@@ -99,8 +100,8 @@ def process(settings: Settings, arguments: Namespace) -> None:
     CLOUD,
     setting("pubsub_topic_id"),
     argument("action", nargs="?", choices=["list", "show", "replay", "discard"], default="list"),
-    argument("ids", metavar="ID", nargs="*", help="as the list gives them"),
-    switch("--all", "instead of naming ids"),
+    argument("ids", metavar="ID", nargs="*", help="ids from the list"),
+    switch("--all", "act on every dead letter"),
     FORMAT,
 )
 def dead_letters(settings: Settings, arguments: Namespace) -> None:
@@ -111,7 +112,9 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
     if action == "list":
         print_table(dead_letters.dead_letters(settings), arguments.format)
     elif not (ids or arguments.all):
-        raise UsageError(f"{action!r} needs to know which; give ids from the list, or --all")
+        raise UsageError(
+            f"{action!r} needs dead letters to act on; give ids from the list, or --all"
+        )
     elif action == "show":
         for data in dead_letters.dead_letter_data(settings, ids):
             print(printable(data.decode(errors="replace")))
@@ -127,16 +130,21 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
 @command(
     "cost",
     CONFIG,
-    setting("source"),
+    SOURCE,
     RANGE,
     FILTER,
     setting("retention_days", "no_polling"),
     CLOUD,
     BIGQUERY,
-    argument("--events-per-hour", metavar="N", type=int, help="instead of sampling hours"),
-    argument("--event-bytes", metavar="N", type=int, default=2000, help="(default: 2000)"),
+    argument("--events-per-hour", metavar="N", type=int, help="use this rate, and sample no hours"),
     argument(
-        "--polled-repos", metavar="N", type=int, help="(default: the watch-list, with 50 an owner)"
+        "--event-bytes", metavar="N", type=int, default=2000, help="an event's size (default: 2000)"
+    ),
+    argument(
+        "--polled-repos",
+        metavar="N",
+        type=int,
+        help="repositories to poll (default: the watch-list, with 50 for each owner)",
     ),
     FORMAT,
 )

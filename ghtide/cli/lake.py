@@ -16,6 +16,7 @@ from ghtide.cli.parser import (
     FORMAT,
     LIVE,
     RANGE,
+    SOURCE,
     argument,
     command,
     setting,
@@ -41,7 +42,8 @@ _CRAWLS: dict[str | None, list["Crawl"]] = {
 @command(
     "run",
     CONFIG,
-    setting("store", "source"),
+    setting("store"),
+    SOURCE,
     RANGE,
     setting("not_before", "backfill_gb"),
     FILTER,
@@ -50,7 +52,7 @@ _CRAWLS: dict[str | None, list["Crawl"]] = {
     CLOUD,
     BIGQUERY,
     switch("--dry-run", "only say what would be read"),
-    switch("--replay", "read again what was read, and call hooks for stored events too"),
+    switch("--replay", "reread finished hours, and call hooks for stored events too"),
     switch("--yes", "agree to the price of reading from BigQuery"),
 )
 def run(settings: Settings, arguments: Namespace) -> None:
@@ -94,7 +96,7 @@ def status(settings: Settings, arguments: Namespace) -> None:
         "job",
         nargs="?",
         choices=["commits", "events", "history", "profiles"],
-        help="by default, all that the watch-list needs",
+        help="which job to run (default: all that the watch-list needs)",
     ),
     argument("logins", metavar="LOGIN", nargs="*", help="profiles: these people"),
     argument(
@@ -108,12 +110,12 @@ def status(settings: Settings, arguments: Namespace) -> None:
         nargs="?",
         choices=["users", "repos", "all"],
         const="all",
-        help="profiles: go through every id",
+        help="profiles: crawl every id",
     ),
     switch("--dry-run", "only say how many requests it needs"),
 )
 def enrich(settings: Settings, arguments: Namespace) -> None:
-    """Fill in from GitHub's API what the archive lacks; it needs GITHUB_TOKEN."""
+    """Fill in from GitHub's API what is missing from the archive; needs GITHUB_TOKEN."""
     job, dry_run = arguments.job, arguments.dry_run
     for given, name, needed in (
         (arguments.from_dump is not None, "--from-dump", "history"),
@@ -145,12 +147,12 @@ def verify(settings: Settings, arguments: Namespace) -> None:
     if problems:
         print(*problems, sep="\n")
         raise GhtideError(f"the lake has {counted(len(problems), 'problem')}")
-    log.info("the lake is sound")
+    log.info("the lake has no problems")
 
 
 @command("forget", CONFIG, setting("store"), CLOUD, argument("login", metavar="LOGIN"))
 def forget(settings: Settings, arguments: Namespace) -> None:
-    """Erase a person and keep them out."""
+    """Erase a person's data, and store none of it again."""
     erasure = ghtide.forget(arguments.login, settings)
     level = logging.INFO if erasure.removed or erasure.forgotten_before else logging.WARNING
     log.log(level, "%s", erasure.describe(arguments.login))

@@ -89,7 +89,7 @@ _MOST_RUNS_AN_HOUR = 3600
             action="extend",
             nargs="+",
             metavar="N,N",
-            help="of the ages in the state",
+            help="percentiles of the time spent in the state",
         ),
         switch("--log-author", "add who acted or commented"),
     ),
@@ -106,8 +106,8 @@ _MOST_RUNS_AN_HOUR = 3600
         argument("--influx-org", metavar="NAME", help="the bucket's organisation"),
         argument("--name", metavar="NAME", help="the series' name, which is its measurement"),
         argument("--once", dest="one_run", action="store_true", help="write once (the default)"),
-        argument("--frequency", type=float, metavar="N", help="go on, with N runs an hour"),
-        switch("--rewrite", "send every point, as to an emptied database"),
+        argument("--frequency", type=float, metavar="N", help="keep running, N times an hour"),
+        switch("--rewrite", "send every point, not only those that changed"),
     ),
 )
 @stops_at_once
@@ -150,7 +150,7 @@ def _is_ready_made(arguments: Namespace) -> bool:
 
 
 def _check(arguments: Namespace) -> None:
-    """A flag that would have no effect is a mistake."""
+    """Refuses flags that would have no effect, or that contradict each other."""
     ready_made, sink = _is_ready_made(arguments), bool(arguments.influx)
     for names, apply, advice in (
         ("event comments state percentiles log_author", arguments.mode, "'ghtide metrics count'"),
@@ -162,7 +162,8 @@ def _check(arguments: Namespace) -> None:
         ("format output", not sink, "stdout and files, not --influx"),
     ):
         for name in names.split():
-            if not apply and (value := getattr(arguments, name)) is not None and value is not False:
+            value = getattr(arguments, name)
+            if not apply and value is not None and value is not False:
                 raise UsageError(f"--{name.replace('_', '-')} goes with {advice}")
     for name in ("event", "state"):
         if len(getattr(arguments, name) or ()) > 1:
@@ -197,7 +198,8 @@ def _series(settings: Settings, arguments: Namespace) -> list[Series]:
 
 def _percentiles(text: str) -> list[int]:
     words = text.replace(",", " ").split()
-    if wrong := [word for word in words if not re.fullmatch(r"p?[0-9]{1,9}%?", word)]:
+    wrong = [word for word in words if not re.fullmatch(r"p?[0-9]{1,9}%?", word)]
+    if wrong:
         raise UsageError(f"the percentile {wrong[0]!r} is not a whole number; write 50,90,99")
     return [int(word.strip("p%")) for word in words]
 
@@ -212,12 +214,12 @@ def _joined(found: list[Series]) -> pa.Table:
         return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise UsageError(
-            f"these plugins' points fit no one table ({error}); run each alone"
+            f"these plugins' points do not fit in one table ({error}); run each alone"
         ) from None
 
 
 def _for_reading(table: pa.Table, ready_made: bool) -> pa.Table:
-    """The warnings name the command that fills gaps, so the rows need not."""
+    """Formats a table for a terminal. It drops `fill`, since the warnings name that command."""
     table = table.drop_columns("fill")
     if not ready_made:
         return table

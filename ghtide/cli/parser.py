@@ -119,8 +119,9 @@ def settings_of(parsed: argparse.Namespace) -> Settings:
 
 FORMATS = ["table", "json", "jsonl", "csv"]
 
-CONFIG = argument("--config", metavar="FILE", help="settings (default: ghtide.toml)")
+CONFIG = argument("--config", metavar="FILE", help="the config file (default: ghtide.toml)")
 FORMAT = argument("--format", choices=FORMATS, type=str.lower, default="table")
+SOURCE = setting("source", "gharchive_url", "mirror_url")
 RANGE = setting("start", "end")
 BOTS = setting("bots", "not_bots")
 FILTER = together(

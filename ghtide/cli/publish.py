@@ -10,6 +10,7 @@ from ghtide.cli.parser import (
     FILTER,
     LIVE,
     RANGE,
+    SOURCE,
     argument,
     command,
     setting,
@@ -28,7 +29,9 @@ _LAYOUT = together(
         help="basic (the default), subject-pages, substring or time",
     ),
     argument(
-        "--property-path", metavar="PATH", help="what the strategy goes by: an IRI, or a SHACL path"
+        "--property-path",
+        metavar="PATH",
+        help="the property that the strategy uses: an IRI, or a SHACL path",
     ),
     argument(
         "--page-size",
@@ -44,7 +47,8 @@ _LAYOUT = together(
 @command(
     "serve",
     CONFIG,
-    setting("store", "host", "port", "public_pages", "interval", "once", "follow", "source"),
+    setting("store", "host", "port", "public_pages", "interval", "once", "follow"),
+    SOURCE,
     RANGE,
     setting("not_before", "backfill_gb"),
     FILTER,
@@ -90,7 +94,7 @@ def publish(settings: Settings, arguments: Namespace) -> None:
         metavar="SECONDS",
         type=float,
         default=3600,
-        help="stop cleanly after this long; the next run goes on (default: 3600)",
+        help="stop cleanly after this long; the next run continues (default: 3600)",
     ),
     uses_arrow=False,
 )

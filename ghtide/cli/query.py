@@ -45,7 +45,7 @@ def sql(settings: Settings, arguments: Namespace) -> None:
     setting("store"),
     RANGE,
     FILTER,
-    argument("file", metavar="FILE", nargs="?", help="where to (default: stdout)"),
+    argument("file", metavar="FILE", nargs="?", help="the file to write (default: stdout)"),
     argument("-o", "--output", metavar="FILE", help="the same as FILE"),
     argument(
         "--format",
@@ -57,7 +57,7 @@ def sql(settings: Settings, arguments: Namespace) -> None:
 )
 @stops_at_once
 def export(settings: Settings, arguments: Namespace) -> None:
-    """Write out events."""
+    """Export events to a file or to stdout."""
     from ghtide.query.export import stream_export
     from ghtide.query.selection import View
 
@@ -82,7 +82,7 @@ def export(settings: Settings, arguments: Namespace) -> None:
     FILTER,
     argument("text", metavar="TEXT", help="literal and case-sensitive"),
     switch("--regex", "TEXT is a regular expression (RE2)"),
-    argument("-i", "--ignore-case", action="store_true", help="in any letter case"),
+    argument("-i", "--ignore-case", action="store_true", help="match in any letter case"),
     argument(
         "--in",
         dest="within",
@@ -99,7 +99,7 @@ def export(settings: Settings, arguments: Namespace) -> None:
         const="auto",
         choices=["auto", "hour", "day", "week", "month", "year"],
         type=str.lower,
-        help="instead of rows, their number in each period",
+        help="count the matches in each period instead of listing them",
     ),
     FORMAT,
 )

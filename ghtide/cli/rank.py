@@ -39,7 +39,9 @@ log = logging.getLogger(__name__)
         argument("--site", metavar="DIR", help="write boards and badges as a static site"),
     ),
     argument(
-        "--language", metavar="LANGUAGE", help="whose board to show (default: list the languages)"
+        "--language",
+        metavar="LANGUAGE",
+        help="the language whose board to show (default: list the languages)",
     ),
     argument("--country", metavar="COUNTRY", help="a name in any language, or a code"),
     argument("--city", metavar="CITY", help="such as Paris, München or 'Portland, ME'"),
@@ -111,7 +113,7 @@ def import_files(settings: Settings, arguments: Namespace) -> None:
         for line, reason in report.bad_lines:
             log.warning("%s, line %d: %s", path, line, reason)
         if report.bad and not report.stored:
-            raise UsageError(f"no row of {path} is good, so nothing of it was stored")
+            raise UsageError(f"{path} has no valid row, so nothing was stored")
         _name_ignored_columns(path, report.ignored_columns, report.absent_columns)
         left_out = f", and left out {counted(report.bad, 'bad row')}" if report.bad else ""
         kind = "users" if report.kind == "users" else "repositories"
@@ -144,6 +146,6 @@ def geocode(settings: Settings, arguments: Namespace) -> None:
     try:
         lines = [line.rstrip("\n") for line in io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")]
     except UnicodeDecodeError:
-        raise UsageError("the locations are not UTF-8 text; save them so") from None
+        raise UsageError("the locations are not UTF-8 text; save them in that encoding") from None
     rows = ghtide.geocode(lines, settings)
     print_table(rows if arguments.regions else rows.drop_columns("region"), arguments.format)

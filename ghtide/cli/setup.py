@@ -13,6 +13,7 @@ from ghtide.cli.parser import (
     FILTER,
     FORMAT,
     RANGE,
+    SOURCE,
     argument,
     command,
     setting,
@@ -38,7 +39,10 @@ FROM events GROUP BY repo ORDER BY events DESC, repo LIMIT 5
 @command(
     "demo",
     argument(
-        "--store", metavar="DIR", default="ghtide-demo", help="its lake (default: ghtide-demo)"
+        "--store",
+        metavar="DIR",
+        default="ghtide-demo",
+        help="the demo's lake (default: ghtide-demo)",
     ),
 )
 def demo(settings: Settings, arguments: Namespace) -> None:
@@ -64,7 +68,9 @@ def demo(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "init",
-    argument("folder", metavar="DIR", nargs="?", default=".", help="where (default: here)"),
+    argument(
+        "folder", metavar="DIR", nargs="?", default=".", help="where to write them (default: here)"
+    ),
     setting("repos", "types", "project_id"),
     loads_settings=False,
     uses_arrow=False,
@@ -86,36 +92,38 @@ def init(_: Settings, arguments: Namespace) -> None:
 @command(
     "doctor",
     CONFIG,
-    setting("store", "source"),
+    setting("store"),
+    SOURCE,
     RANGE,
     FILTER,
     setting("hooks", "scheduler", "github_api_url"),
     CLOUD,
     setting("pubsub_topic_id", "pubsub_subscription_id", "check_timeout", "patience"),
-    switch("--online", "ask the archive and GitHub too, not only hosts that settings name"),
+    switch("--online", "also contact the archive and GitHub, not only the hosts in the settings"),
     FORMAT,
     loads_settings=False,
 )
 def doctor(_: Settings, arguments: Namespace) -> None:
     """Check settings, credentials and cloud resources, and say how to fix each."""
-    from ghtide.setup.doctor import unloadable
+    from ghtide.setup.doctor import report_load_error
 
     try:
         settings = settings_of(arguments)
     except UsageError as error:
-        table = unloadable(error)
+        table = report_load_error(error)
     else:
         table = ghtide.doctor(settings, online=arguments.online)
     if arguments.format == "table":
         _print_findings(table.to_pylist())
     else:
         print_table(table, arguments.format)
-    if failed := table["status"].to_pylist().count("failed"):
+    failed = table["status"].to_pylist().count("failed")
+    if failed:
         raise GhtideError(f"{counted(failed, 'check')} failed")
 
 
 def _print_findings(rows: list[dict[str, Any]]) -> None:
-    """A fix goes on a line of its own, as two columns of sentences fit no terminal."""
+    """Prints a line for each check, and its fix below it: two columns of sentences are too wide."""
     width = max(len(row["check"]) for row in rows)
     for row in rows:
         print(f"{row['status']:7}  {row['check']:{width}}  {printable(row['detail'])}", flush=True)

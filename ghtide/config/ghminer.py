@@ -25,17 +25,19 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 def settings_in(text: str, path: Path) -> dict[str, Any]:
-    """By their names in `Settings`."""
+    """Returns the settings in a `miner.yml`, by their names in `Settings`."""
     values: dict[str, Any] = {"types": ["push"], "follow": True}
     for written, value in _section(text, path).items():
         if isinstance(value, str) and value.lower() in _EMPTY:
             continue
         try:
-            values |= _meaning(_key(written), value, values)
+            values |= _translate(_key(written), value, values)
         except UsageError as error:
             raise UsageError(f"{written} in {path}: {error}") from None
-    if "start" not in values and (end := values.pop("end", None)) and end < now():
-        values |= {"start": end - HOUR, "end": end}
+    if "start" not in values:
+        end = values.pop("end", None)
+        if end and end < now():
+            values |= {"start": end - HOUR, "end": end}
     if "end" in values and values["start"] >= values["end"]:
         raise UsageError(f"in {path}, starting_timestamp must be before ending_timestamp")
     return values
@@ -58,14 +60,15 @@ def _section(text: str, path: Path) -> dict[str, Any]:
 
 
 def _key(written: str) -> str:
-    if (key := written.lower().replace("-", "_")) in _KEYS:
+    key = written.lower().replace("-", "_")
+    if key in _KEYS:
         return key
     near = nearest(key, _KEYS)
     advice = f"did you mean {near!r}?" if near else f"the settings are {', '.join(_KEYS)}"
     raise UsageError(f"unknown setting; {advice}")
 
 
-def _meaning(key: str, value: object, earlier: dict[str, Any]) -> dict[str, Any]:
+def _translate(key: str, value: object, earlier: dict[str, Any]) -> dict[str, Any]:
     if key == "keywords":
         words = value if isinstance(value, list) else [value]
         if not all(isinstance(word, str) for word in words):
@@ -90,5 +93,5 @@ def _meaning(key: str, value: object, earlier: dict[str, Any]) -> dict[str, Any]
 
 
 def _time(value: str) -> datetime:
-    """Ruby writes a time that it has computed with a fraction."""
+    """Parses a timestamp. Ruby writes one that it has computed with a fraction."""
     return parse_time(re.sub(r"^(\d{10})\.\d+$", r"\1", value))

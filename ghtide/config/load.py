@@ -16,6 +16,8 @@ CONFIG_FILE = Path("ghtide.toml")
 
 
 class Field(NamedTuple):
+    """One setting: its names, type, default and command-line spelling."""
+
     name: str
     key: str
     """Its name in the config file."""
@@ -25,6 +27,7 @@ class Field(NamedTuple):
 
     @property
     def variables(self) -> list[str]:
+        """The environment variables that set it. The first one that is set wins."""
         return [f"GHTIDE_{self.key.upper()}", *filter(None, [self.option.env])]
 
     @property
@@ -34,6 +37,7 @@ class Field(NamedTuple):
 
 @cache
 def fields() -> dict[str, Field]:
+    """Returns every setting, by its name in `Settings`."""
     described = {}
     for field in msgspec.structs.fields(Settings):
         option = get_args(field.type)[-1]
@@ -44,7 +48,10 @@ def fields() -> dict[str, Field]:
 
 
 def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
-    """Settings as the CLI finds them. `config` defaults to `ghtide.toml` here, if there is one."""
+    """Loads settings as the command line does: from `flags`, the environment and a config file.
+
+    `config` defaults to `ghtide.toml` in the current folder, if there is one.
+    """
     config = config or os.environ.get("GHTIDE_CONFIG")
     if not config and CONFIG_FILE.exists():
         config = CONFIG_FILE
@@ -59,7 +66,7 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
 
 
 def from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """By their names in `Settings`. `None` stands for a flag that was not given."""
+    """Validates flags, keyed by their names in `Settings`. `None` means that one was not given."""
     chosen = ((_field_for(name, fields(), "the call"), value) for name, value in flags.items())
     return {
         field.name: _convert(field, value, field.option.flag)
@@ -69,10 +76,12 @@ def from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_environment() -> dict[str, Any]:
+    """Returns the validated settings that environment variables give."""
     values = {}
     for field in fields().values():
         # Workflows pass a variable that nobody set as an empty one.
-        if variable := next((name for name in field.variables if os.environ.get(name)), None):
+        variable = next((name for name in field.variables if os.environ.get(name)), None)
+        if variable:
             text = os.environ[variable]
             value = _list_from(text) if field.repeatable else text.strip()
             values[field.name] = _convert(field, value, variable)
@@ -80,7 +89,7 @@ def from_environment() -> dict[str, Any]:
 
 
 def _list_from(text: str) -> list[str]:
-    """A JSON array, which can hold any keyword, or else values between commas."""
+    """Parses a JSON array, which can hold any keyword, or else comma-separated values."""
     try:
         return msgspec.json.decode(text, type=list[str])
     except msgspec.DecodeError:
@@ -88,7 +97,7 @@ def _list_from(text: str) -> list[str]:
 
 
 def from_file(path: Path) -> dict[str, Any]:
-    """Our own TOML, or JA-GHMiner's YAML."""
+    """Returns the validated settings in a config file: ghtide's TOML, or JA-GHMiner's YAML."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -127,7 +136,7 @@ def _field_for(key: str, by_key: Mapping[str, Field], place: Path | str) -> Fiel
     if spelled in by_key:
         return by_key[spelled]
     if "token" in spelled:
-        raise UsageError(f"{key!r} in {place} is no setting; put GitHub's token in GITHUB_TOKEN")
+        raise UsageError(f"{key!r} in {place} is not a setting; put GitHub's token in GITHUB_TOKEN")
     near = nearest(spelled, by_key)
     advice = f"did you mean {near!r}?" if near else f"the settings are {', '.join(by_key)}"
     raise UsageError(f"unknown setting {key!r} in {place}; {advice}")

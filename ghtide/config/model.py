@@ -59,10 +59,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
             "'mirror', 'gharchive', a URL, a folder, a file, 'bigquery' or 'firestore'",
         ),
     ] = None
-    gharchive_url: Annotated[
-        _Url, Option("--gharchive-url", "URL", "the URL of GH Archive's hours")
-    ] = "https://data.gharchive.org"
-    mirror_url: Annotated[_Url, Option("--mirror-url", "URL", "the URL of the mirror's hours")] = (
+    gharchive_url: Annotated[_Url, Option("--gharchive-url", "URL", "GH Archive's base URL")] = (
+        "https://data.gharchive.org"
+    )
+    mirror_url: Annotated[_Url, Option("--mirror-url", "URL", "the mirror's base URL")] = (
         "https://gharchive.open-digger.cn"
     )
     start: Annotated[
@@ -79,7 +79,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     watchlist: Annotated[
         _Path | None, Option("--watchlist", "FILE", "more repositories, from a text or CSV file")
     ] = None
-    actors: Annotated[_Texts, Option("--actor", "LOGIN", "who acted", "ACTORS")] = ()
+    actors: Annotated[
+        _Texts, Option("--actor", "LOGIN", "only events by this account", "ACTORS")
+    ] = ()
     keywords: Annotated[
         _Texts,
         Option("--keyword", "TEXT", "only pushes with this text in a commit message", "KEYWORDS"),
@@ -90,9 +92,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = ()
     exclude_actors: Annotated[_Texts, Option("--exclude-actor", "LOGIN", "leave out a login")] = ()
     exclude_bots: Annotated[bool, Option("--exclude-bots", None, "leave out bots")] = False
-    bots: Annotated[_Texts, Option("--bot", "LOGIN", "an account that is a bot too")] = ()
+    bots: Annotated[_Texts, Option("--bot", "LOGIN", "treat this account as a bot")] = ()
     not_bots: Annotated[
-        _Texts, Option("--not-bot", "LOGIN", "an account that only looks like a bot")
+        _Texts, Option("--not-bot", "LOGIN", "never treat this account as a bot")
     ] = ()
 
     keep_emails: Annotated[
@@ -111,7 +113,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = None
     backfill_gb: Annotated[
         Annotated[float, Meta(ge=0, le=1e9)],
-        Option("--backfill-gb", "GB", "the most that a plain run downloads of older missing hours"),
+        Option("--backfill-gb", "GB", "download limit for older missing hours, without a range"),
     ] = 5
     max_events: Annotated[
         Annotated[int, Meta(ge=1)] | None,
@@ -130,20 +132,22 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = False
     max_requests: Annotated[
         Annotated[int, Meta(ge=0)] | None,
-        Option("--max-requests", "N", "the most counted requests that one run makes of the API"),
+        Option("--max-requests", "N", "the most requests of the API's quota that one run uses"),
     ] = None
     wait_for_quota: Annotated[
-        bool, Option("--wait", None, "when the API's quota ends, wait for the next; do not stop")
+        bool, Option("--wait", None, "when the API's quota runs out, wait instead of stopping")
     ] = False
     enrich_first: Annotated[
         bool,
-        Option("--enrich", None, "ask the API for what events lack, before keywords and hooks"),
+        Option("--enrich", None, "fetch missing details from the API before keywords and hooks"),
     ] = False
     no_polling: Annotated[
-        bool, Option("--no-polling", None, "leave the API's event feeds alone, even with a token")
+        bool, Option("--no-polling", None, "do not poll the API's event feeds, even with a token")
     ] = False
 
-    host: Annotated[str, Option("--host", "ADDRESS", "where the server listens")] = "127.0.0.1"
+    host: Annotated[str, Option("--host", "ADDRESS", "the address that the server listens on")] = (
+        "127.0.0.1"
+    )
     port: Annotated[
         Annotated[int, Meta(ge=0, le=65_535)], Option("--port", "N", "the server's port", "PORT")
     ] = 4567
@@ -154,14 +158,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         str, Option("--interval", "PERIOD", "how often the server's miner runs: 30m, 1h30m, 1d")
     ] = "1h"
     once: Annotated[bool, Option("--once", None, "stop mining after one run")] = False
-    follow: Annotated[
-        bool, Option("--follow", None, "after the range, let the miner go on with new hours")
-    ] = False
+    follow: Annotated[bool, Option("--follow", None, "after the range, keep mining new hours")] = (
+        False
+    )
     not_before: Annotated[
-        _Time | None, Option("--not-before", "TIME", "read no hour that ends by this time")
+        _Time | None, Option("--not-before", "TIME", "skip the hours that end by this time")
     ] = None
     places: Annotated[
-        _Path | None, Option("--places", "FILE", "your own answers for geocoding, as CSV")
+        _Path | None, Option("--places", "FILE", "a CSV file of your own geocoding overrides")
     ] = None
 
     project_id: Annotated[
@@ -181,9 +185,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = "(default)"
     hours_behind: Annotated[
         Annotated[int, Meta(ge=1, le=1_000_000)],
-        Option(
-            "--hours-behind", "N", "how far back the extractor's newest hour is", "HOURS_BEHIND"
-        ),
+        Option("--hours-behind", "N", "how many hours the extractor stays behind", "HOURS_BEHIND"),
     ] = 2
     batch_size: Annotated[
         Annotated[int, Meta(ge=1, le=1000)],
@@ -192,7 +194,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
 
     bigquery_read: Annotated[
         Literal["storage", "sql"],
-        Option("--bigquery-read", "HOW", "'storage' (the Storage Read API) or the dearer 'sql'"),
+        Option(
+            "--bigquery-read", "HOW", "'storage' (the Storage Read API) or 'sql', which costs more"
+        ),
     ] = "storage"
     bigquery_dataset: Annotated[
         Annotated[str, Meta(pattern=r"^[a-z][a-z0-9.:-]*\.[A-Za-z0-9_]+\Z")],
@@ -203,7 +207,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = 40
     monthly_budget: Annotated[
         _Positive,
-        Option("--monthly-budget", "USD", "where scheduled extraction pauses", "MONTHLY_BUDGET"),
+        Option(
+            "--monthly-budget",
+            "USD",
+            "the monthly cost at which scheduled extraction pauses",
+            "MONTHLY_BUDGET",
+        ),
     ] = 10
     retention_days: Annotated[
         Annotated[int, Meta(ge=0, le=36_500)] | None,
@@ -227,11 +236,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
     ] = None
     check_timeout: Annotated[
         _Positive | None,
-        Option("--check-timeout", "SECONDS", "how long one check of doctor waits (default: 10)"),
+        Option("--check-timeout", "SECONDS", "how long each doctor check may take (default: 10)"),
     ] = None
     patience: Annotated[
         _Positive,
-        Option("--patience", "SECONDS", "the base of all other timeouts, which scale with it"),
+        Option("--patience", "SECONDS", "scales every timeout that is not set by name"),
     ] = _DEFAULT_PATIENCE
 
     def timeouts(self) -> Timeouts:
@@ -244,7 +253,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         )
 
     def span(self) -> tuple[datetime | None, datetime | None]:
-        """`start` and `end` in UTC."""
+        """Returns `start` and `end` as times in UTC."""
         start, end = (None if time is None else parse_time(time) for time in (self.start, self.end))
         if start and end and start >= end:
             raise UsageError(
@@ -254,7 +263,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return start, end
 
     def located_source(self, default: str = "gharchive") -> str:
-        """`source`, or else `default`, with 'gharchive' and 'mirror' replaced by their URLs.
+        """Returns `source`, or else `default`, with 'gharchive' and 'mirror' as their URLs.
 
         A folder or file of such a name comes first, so that nothing is downloaded in its place.
         """
@@ -265,7 +274,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return urls.get(source, str(source))
 
     def watched(self) -> list[str]:
-        """The entries of `repos` and of the watch-list file."""
+        """Returns the entries of `repos` and of the watch-list file."""
         if self.watchlist is None:
             return _split(self.repos)
         from ghtide.config.watchlist import read_watchlist
@@ -273,7 +282,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return _split(self.repos) + read_watchlist(Path(self.watchlist))
 
     def filter(self, default_types: Iterable[str] = ()) -> Filter:
-        """The filter that these settings describe, without the time range."""
+        """Returns the filter that these settings describe, without the time range."""
         keywords = frozenset([self.keywords] if isinstance(self.keywords, str) else self.keywords)
         if "" in keywords:
             raise UsageError("the keyword '' is empty; give the text to look for in messages")
@@ -298,19 +307,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return event_filter
 
     def bot_rule(self) -> Bots:
-        """The definition of a bot, with the lists `bots` and `not_bots`."""
+        """Returns the definition of a bot, with the lists `bots` and `not_bots`."""
         return Bots(
             also=frozenset(map(parse_login, _split(self.bots))),
             never=frozenset(map(parse_login, _split(self.not_bots))),
         )
 
     def project(self) -> str:
+        """Returns `project_id`, which must be set."""
         if not self.project_id:
             raise UsageError("no Google Cloud project is set; give --project ID or set PROJECT_ID")
         return self.project_id
 
     def cloud_filter(self) -> Filter:
-        """The extractor's filter. All of GitHub is dear, so it has to be asked for."""
+        """Returns the extractor's filter. All of GitHub is expensive, so it must be asked for."""
         event_filter = self.filter(CLOUD_TYPES)
         if not (self.watched() or event_filter.actors):
             raise UsageError(
@@ -320,11 +330,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         return event_filter
 
     def replace(self, **changes: Any) -> "Settings":
+        """Returns a copy of these settings with some fields changed."""
         return msgspec.structs.replace(self, **changes)
 
 
 def _split(values: _Texts) -> list[str]:
-    """Names never hold commas or line breaks, so `a, b` can only be two."""
+    """Splits values at commas and line breaks, which no name contains."""
     text = values if isinstance(values, str) else ",".join(values)
     names = [name.strip() for name in text.replace("\n", ",").split(",") if name.strip()]
     if values and not names:

@@ -1,4 +1,4 @@
-"""Made-up lives of issues and pull requests. The same arguments always give the same."""
+"""Made-up histories of issues and pull requests. They are the same on every run."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -32,15 +32,19 @@ def add_history(store: str | Path, source: str, end: datetime) -> None:
 def made_up_histories(
     repo: str, items: int, start: datetime, end: datetime, chatter: int = 1
 ) -> Iterator[History]:
-    """The project grows, and learns to answer sooner. `chatter` scales comments and labels."""
+    """Yields the histories of a project that grows and answers ever sooner.
+
+    `chatter` scales the number of comments and labels.
+    """
     random = Random(repo)
     shares = sorted(random.random() ** 0.75 for _ in range(items))
     for number, share in enumerate(shares, 1):
         created = (start + share * (end - start)).replace(microsecond=0)
-        yield _Life(random, repo, number, created, end, pace=2.2 - 1.6 * share).lived(chatter)
+        builder = _HistoryBuilder(random, repo, number, created, end, pace=2.2 - 1.6 * share)
+        yield builder.build(chatter)
 
 
-class _Life:
+class _HistoryBuilder:
     def __init__(
         self, random: Random, repo: str, number: int, created: datetime, end: datetime, pace: float
     ) -> None:
@@ -49,25 +53,26 @@ class _Life:
         self._events: list[IssueEvent] = []
         self._comments: list[Comment] = []
 
-    def lived(self, chatter: int) -> History:
+    def build(self, chatter: int) -> History:
         random = self._random
         is_pull, author = random.random() < 0.55, self._person(119)
         stalls = random.random() < (0.03 if is_pull else 0.12)
         closed = None if stalls else self._after(self._created, 30 if is_pull else 150)
         merged = closed if is_pull and random.random() < 0.82 else None
 
-        said: datetime | None = self._created
+        commented_at: datetime | None = self._created
         for turn in range(random.randint(1, 4 * chatter - 1)):
-            if said := said and self._after(said, 5 / chatter):
+            commented_at = commented_at and self._after(commented_at, 5 / chatter)
+            if commented_at:
                 type = "review" if is_pull and turn % 3 == 0 else "comment"
-                self._say(said, type, author if turn % 2 else self._person(14))
+                self._add_comment(commented_at, type, author if turn % 2 else self._person(14))
         labels = [
             label
             for label in random.sample(_LABELS, random.randint(0, min(2 * chatter, len(_LABELS))))
             if self._label(label)
         ]
-        self._act(merged, "merged")
-        self._act(closed, "closed")
+        self._add_event(merged, "merged")
+        self._add_event(closed, "closed")
         issue = Issue(
             author, None, self._created, *self._place, is_pull, f"Item {self._place[2]}",
             state="closed" if closed else "open", labels=labels,
@@ -76,16 +81,16 @@ class _Life:
         return History(issue, self._events, self._comments)
 
     def _label(self, label: str) -> bool:
-        """Says whether the label stays."""
+        """Adds a label and perhaps removes it again. Returns whether it stays."""
         added = self._after(self._created, 1)
         hours = 6 * (1 + _LABELS.index(label))
         removed = added and self._random.random() < 0.6 and self._after(added, hours)
-        self._act(added, "labeled", label)
-        self._act(removed or None, "unlabeled", label)
+        self._add_event(added, "labeled", label)
+        self._add_event(removed or None, "unlabeled", label)
         return bool(added and not removed)
 
     def _after(self, time: datetime, hours: float) -> datetime | None:
-        """About so many hours later, or `None` if the history has ended by then."""
+        """Returns a time about `hours` later, or `None` if the history has ended by then."""
         seconds = 3600 * hours * self._pace * self._random.lognormvariate(0, 1.2)
         later = time + timedelta(seconds=1 + int(seconds))
         return later if later < self._end else None
@@ -93,13 +98,13 @@ class _Life:
     def _person(self, among: int) -> str:
         return f"demo-dev-{1 + int(among * self._random.random() ** 3)}"
 
-    def _act(self, time: datetime | None, event: str, label: str | None = None) -> None:
+    def _add_event(self, time: datetime | None, event: str, label: str | None = None) -> None:
         if time:
             id = f"E_{self._random.getrandbits(96):x}"
             head = self._person(6), None, time, *self._place
             self._events.append(IssueEvent(*head, id, event, label, len(self._events)))
 
-    def _say(self, time: datetime, type: str, actor: str) -> None:
+    def _add_comment(self, time: datetime, type: str, actor: str) -> None:
         id = str(self._place[2] * 1000 + len(self._comments))
         body = self._random.choice(("/lgtm", "Thanks!", "Could you add a test?", "Fixed now."))
         state = "approved" if type == "review" else None

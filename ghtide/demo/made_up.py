@@ -39,6 +39,7 @@ _TYPES = {
 
 
 def write_hour(folder: Path, hour: datetime, events: int) -> Path:
+    """Writes an hour of made-up events as GH Archive would. An identical file is not touched."""
     path = folder / file_names(hour)[0]
     content = gzip.compress(
         msgspec.json.Encoder().encode_lines(make_hour(hour, events)), 1, mtime=0
@@ -49,6 +50,7 @@ def write_hour(folder: Path, hour: datetime, events: int) -> Path:
 
 
 def make_hour(hour: datetime, events: int) -> list[dict[str, Any]]:
+    """Returns this many made-up events, spread evenly over an hour."""
     stamp = int(hour.timestamp())
     random = Random(stamp)
     return [

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from devtools.emulators import started
+from ghtide.cli.main import build_parser
+from ghtide.config.load import fields
 from tests.support.cli import COMMAND, cli, run
 from tests.support.events import HOUR_0, event, hour_of_events, write_hour
 
@@ -73,6 +75,12 @@ def test_a_command_imports_nothing_heavy_that_it_does_not_need(arguments, absent
     imported = {line.rpartition("|")[2].strip() for line in traced.splitlines()}
     assert "msgspec" in imported
     assert not imported & absent
+
+
+def test_every_flag_in_the_table_of_settings_is_taken_by_some_command():
+    helps = "".join(parser.format_help() for parser in build_parser()[1].values())
+    flags = [field.option.flag for field in fields().values()]
+    assert [flag for flag in flags if f"  {flag} " not in helps.replace("\n", " ")] == []
 
 
 def test_the_demo_shows_results_and_can_be_repeated():

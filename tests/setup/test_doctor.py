@@ -50,7 +50,7 @@ def test_with_the_defaults_no_host_is_asked_and_nothing_is_written(monkeypatch):
         ({"hooks": "push.py", "types": ["pr"]}, "hooks", ["warning", "add that type"]),
         ({"store": "bad.txt"}, "lake", ["failed", "give a folder"]),
         ({"source": "nowhere"}, "source", ["failed", "does not exist"]),
-        ({"source": "."}, "source", ["failed", "no file of events"]),
+        ({"source": "."}, "source", ["failed", "no event files"]),
         ({"source": "bigquery"}, "source", ["failed", "PROJECT_ID"]),
         ({"enrich_first": True}, "GITHUB_TOKEN", ["failed", "gh auth token"]),
         ({"scheduler": "nonsense://x"}, "cluster", ["failed", "tcp://"]),
@@ -107,7 +107,7 @@ def test_a_host_that_never_answers_is_given_up_on():
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         assert (
             "no answer in 0.3 s"
-            in cli("doctor", "--source", url, "--patience", 0.3, expect=1, timeout=40).out
+            in cli("doctor", "--source", url, "--check-timeout", 0.3, expect=1, timeout=40).out
         )
 
 

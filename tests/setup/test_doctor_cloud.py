@@ -11,7 +11,7 @@ import ghtide
 from devtools.emulators import ROOT, free_port
 from devtools.loopback import LoopbackServer
 from ghtide.events.times import DAY, HOUR, floor_hour, now
-from ghtide.setup.doctor import cloud
+from ghtide.setup.doctor import cloud_findings
 from tests.setup.steps import examined, troubled
 from tests.support.cloud import extract, load, process, publish
 from tests.support.events import event
@@ -64,7 +64,7 @@ def test_resources_that_are_missing_or_would_lose_events(project):
     assert "deleted after 31 idle days" in bare["subscription"]
     assert bare["dead-letter policy"].startswith("failed: there is none")
     project.subscriber.delete_subscription(subscription=f"{project.subscription}-dead-letters")
-    assert "loses all" in examined(settings)["dead-letter policy"]
+    assert "messages are lost" in examined(settings)["dead-letter policy"]
 
 
 def test_services_that_are_down_fail_once_each(monkeypatch):
@@ -128,5 +128,5 @@ def test_a_key_is_tried_at_its_token_server(
             json.dumps(key | {"token_uri": f"http://127.0.0.1:{server.server_port}"})
         )
         # Only the first, since the next would ask Google itself.
-        finding = next(cloud.findings(ghtide.Settings(project_id="acme")))
+        finding = next(cloud_findings(ghtide.Settings(project_id="acme")))
     assert (finding.status, expected[1] in finding.detail) == (expected[0], True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ghtide
 from ghtide.config.load import fields, from_file
-from ghtide.setup.init.config import config_text
+from ghtide.setup.init import config_text
 from tests.support.cli import cli, rows
 from tests.support.events import event, push, write_hour
 

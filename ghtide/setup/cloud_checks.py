@@ -1,4 +1,4 @@
-"""Checks that the cloud pipeline's resources are as a deploy makes them, and that it keeps up."""
+"""The doctor's checks of the cloud pipeline. They need the extra `gcp`, so they stand apart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from ghtide.cloud.services import Services
 from ghtide.config import Settings
 from ghtide.events.times import DAY, HOUR, floor_day, floor_hour, iso, now
 from ghtide.gcp import calling, exceptions, grpc_client, retry_options
-from ghtide.setup.doctor.findings import Finding, Verdict, check
+from ghtide.setup.findings import Finding, Verdict, check
 from ghtide.wording import counted
 
 # isort: split
@@ -22,19 +22,24 @@ _PROCESSOR_SLACK = 6 * HOUR
 
 
 def pubsub(settings: Settings) -> Iterator[Finding]:
+    """Checks the topic, the subscription and its dead-letter policy."""
     yield _topic(settings)
-    yield (subscription := _subscription(settings))
+    subscription = _subscription(settings)
+    yield subscription
     if subscription.status != "failed":
         yield _dead_letter_policy(settings)
 
 
 def firestore(settings: Settings) -> Iterator[Finding]:
-    yield (database := _database(settings))
+    """Checks the database, and by its ledger that the extractor and the processor keep up."""
+    database = _database(settings)
+    yield database
     if database.status != "failed":
         yield from (_extractor(settings), _processor(settings), _dead_letters(settings))
 
 
 def bigquery(settings: Settings) -> Iterator[Finding]:
+    """Checks that yesterday's table exists. Only its metadata is read, which is free."""
     yield _day_table(settings)
 
 
@@ -50,7 +55,8 @@ def _topic(settings: Settings) -> Verdict:
 def _subscription(settings: Settings) -> Verdict:
     path = _path(settings, "subscriptions", settings.pubsub_subscription_id)
     fix = f"{_DEPLOY}, or correct pubsub_subscription_id"
-    if (found := _get(SubscriberClient, "subscription", path)) is None:
+    found = _get(SubscriberClient, "subscription", path)
+    if found is None:
         return Verdict("failed", f"there is no {path}, so what is published is lost", fix)
     if found.detached or found.topic != _path(settings, "topics", settings.pubsub_topic_id):
         return Verdict("failed", f"{path} does not read {settings.pubsub_topic_id}", fix)
@@ -63,11 +69,13 @@ def _subscription(settings: Settings) -> Verdict:
 def _dead_letter_policy(settings: Settings) -> Verdict:
     path = _path(settings, "subscriptions", settings.pubsub_subscription_id)
     policy = _get(SubscriberClient, "subscription", path).dead_letter_policy
-    if not (topic := policy.dead_letter_topic):
+    topic = policy.dead_letter_topic
+    if not topic:
         return Verdict("failed", "there is none, so a bad message can come back for weeks", _DEPLOY)
     drained = _get(SubscriberClient, "subscription", f"{path}-dead-letters")
     if drained is None or drained.topic != topic:
-        return Verdict("failed", f"no {path}-dead-letters reads {topic}, so it loses all", _DEPLOY)
+        detail = f"no {path}-dead-letters reads {topic}, so its messages are lost"
+        return Verdict("failed", detail, _DEPLOY)
     return Verdict("ok", f"to {topic} after {policy.max_delivery_attempts} deliveries")
 
 
@@ -122,7 +130,6 @@ def _dead_letters(settings: Settings) -> Verdict:
 
 @check("BigQuery", _REACH)
 def _day_table(settings: Settings) -> Verdict:
-    """Only its metadata is read, which is free."""
     day = floor_day(now()) - DAY
     name = f"{settings.bigquery_dataset}.{day:%Y%m%d}"
     if table := _services(settings).bigquery.table(day):
@@ -132,7 +139,7 @@ def _day_table(settings: Settings) -> Verdict:
 
 
 def _services(settings: Settings) -> Services:
-    return Services(settings.replace(patience=_RETRY_SECONDS, retry_timeout=3 * _RETRY_SECONDS))
+    return Services(settings.replace(retry_timeout=3 * _RETRY_SECONDS))
 
 
 def _path(settings: Settings, kind: str, id: str) -> str:
@@ -140,7 +147,7 @@ def _path(settings: Settings, kind: str, id: str) -> str:
 
 
 def _get(client_class: Any, kind: str, path: str) -> Any:
-    """A topic or a subscription; `None` if there is no such."""
+    """Fetches a topic or a subscription, or returns `None` if it does not exist."""
     with calling("Pub/Sub"), grpc_client(client_class, "PUBSUB_EMULATOR_HOST") as client:
         try:
             return getattr(client, f"get_{kind}")({kind: path}, **retry_options(_RETRY_SECONDS))

@@ -1,11 +1,19 @@
-"""Writes `ghtide.toml` from the settings model, so that no setting can be missing from it."""
+"""`ghtide init`: writes a hooks file, and a `ghtide.toml` that lists every setting."""
 
 import json
+import logging
 from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
 from textwrap import wrap
 
 from ghtide.config import Settings
-from ghtide.config.load import Field, fields
+from ghtide.config.load import CONFIG_FILE, Field, fields
+from ghtide.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+HOOKS_FILE = "hooks.py"
 
 _HEAD = """\
 # ghtide's settings. To use one, remove its "# "; 'ghtide doctor' checks the result.
@@ -13,7 +21,7 @@ _HEAD = """\
 # Commit it, and keep secrets out of it: GitHub's token goes in GITHUB_TOKEN.
 """
 
-# By the first setting of each.
+# Each section's heading, by its first setting.
 _SECTIONS = {
     "store": "Where events come from, and where they go",
     "types": "What to keep. With nothing set, that is all of GitHub.",
@@ -23,7 +31,7 @@ _SECTIONS = {
     "project_id": "The cloud pipeline",
 }
 
-# For the settings that have no default to show.
+# Example values for the settings that have no default to show.
 _EXAMPLES = {
     "source": "mirror",
     "start": "2026-01-01",
@@ -65,14 +73,52 @@ _NOTES = {
 }
 
 
+def init(folder: str | Path = ".", settings: Settings | None = None) -> list[Path]:
+    """Writes `ghtide.toml` with these settings, and the hooks file that it names.
+
+    A file that exists is left as it is. The result lists those that were written.
+    """
+    folder, settings = Path(folder).expanduser(), settings or Settings()
+    settings.filter()  # a mistake is better named now than in each later command
+    hooks = str(settings.hooks or HOOKS_FILE)
+    if not Path(folder, hooks).exists():  # or it may be another program's, and must not be run
+        settings = settings.replace(hooks=hooks)
+    contents = {
+        Path(folder, CONFIG_FILE): config_text(settings),
+        Path(folder, hooks): hooks_text(hooks),
+    }
+    return [path for path, text in contents.items() if _create(path, text)]
+
+
+def hooks_text(path: str) -> str:
+    """Returns the source of a hooks file that does nothing yet, to be saved under `path`."""
+    template = files(__package__).joinpath("init/hooks.py.in").read_text(encoding="utf-8")
+    return template.replace("@PATH@", Path(path).as_posix())
+
+
+def _create(path: Path, text: str) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {str(path.parent)!r}: {error.strerror}") from None
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        log.info("%s already exists, and was not changed", path)
+        return False
+    log.info("wrote %s", path)
+    return True
+
+
 def config_text(settings: Settings) -> str:
-    """Each setting with its meaning. Those that `settings` leaves alone are commented out."""
+    """Returns a `ghtide.toml` with every setting and its meaning. Defaults are commented out."""
     entries = (_entry(field, getattr(settings, field.name)) for field in fields().values())
     return _HEAD + "".join(f"{line}\n" for entry in entries for line in entry)
 
 
 def toml_value(value: object) -> str:
-    """For texts, numbers and lists of them, JSON is TOML but for one character."""
+    """Returns a text, a number or a list as TOML, which is JSON but for one character."""
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
 
 

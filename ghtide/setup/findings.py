@@ -1,4 +1,4 @@
-"""What a check finds, and how one is run: in time, never raising, and showing no secret."""
+"""Runs one of the doctor's checks: with a timeout, without raising, and hiding secrets."""
 
 import os
 import re
@@ -23,12 +23,16 @@ _QUERY_IN_URL = re.compile(r"(://[^\s?]*)\?[^\s'\"]+")
 
 
 class Verdict(NamedTuple):
+    """What the function of a check returns."""
+
     status: Status
     detail: str
     fix: str | None = None
 
 
 class Finding(NamedTuple):
+    """A row of the doctor's report: a verdict with the name of its check."""
+
     check: str
     status: Status
     detail: str
@@ -57,6 +61,7 @@ def check(name: str, fix: str, *, timed: bool = True) -> Callable[[_Examine[P]],
 
 
 def failure(name: str, error: Exception, fix: str) -> Finding:
+    """Returns the finding of a check that raised. The error's own advice beats `fix`."""
     if not isinstance(error, GhtideError):
         return Finding(name, "failed", f"{type(error).__name__}: {str(error)[:400]}", fix)
     problem, _, advice = str(error).partition("; ")  # as all of ghtide's errors are worded
@@ -64,6 +69,7 @@ def failure(name: str, error: Exception, fix: str) -> Finding:
 
 
 def as_table(findings: Iterable[Finding]) -> pa.Table:
+    """Returns findings as a table, with secrets removed from their texts."""
     rows = [
         {name: text and _without_secrets(text) for name, text in finding._asdict().items()}
         for finding in findings
@@ -72,7 +78,7 @@ def as_table(findings: Iterable[Finding]) -> pa.Table:
 
 
 def _within(seconds: float, attempt: Callable[[], Verdict]) -> Verdict:
-    """Clients retry for minutes, and an executor's thread would keep the program from ending."""
+    """Runs a check with a timeout, on a daemon thread: an executor's would delay the exit."""
     outcome: Future[Verdict] = Future()
 
     def work() -> None:
@@ -88,8 +94,9 @@ def _within(seconds: float, attempt: Callable[[], Verdict]) -> Verdict:
 
 
 def _without_secrets(text: str) -> str:
-    """Errors of libraries and of users' hooks quote what they were given."""
+    """Removes secrets and URLs' credentials, which errors of libraries and hooks may quote."""
     for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(secret := value.strip()) >= _SHORTEST_SECRET:
+        secret = value.strip()
+        if _SECRET_NAME.search(name) and len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, f"[{name}]")
     return _QUERY_IN_URL.sub(r"\1", _USER_IN_URL.sub("", text))

@@ -1,6 +1,6 @@
-"""Made-up profiles and repositories, so that the demo has someone to rank."""
+"""Fills the demo's lake: runs the real pipeline on made-up hours, and adds people to rank."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -8,9 +8,20 @@ from typing import Any
 import pyarrow as pa
 
 from ghtide.config import Settings
+from ghtide.demo.history import add_history
+from ghtide.demo.made_up import write_hour
+from ghtide.errors import UsageError
+from ghtide.events.times import HOUR, hours_between
+from ghtide.pipeline.local import run
 from ghtide.rankings.importing import add_facts
 from ghtide.rankings.importing.columns import Kind
+from ghtide.stores.lake.metadata import read_ledger
+from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.table import Lake
+
+START = datetime(2015, 3, 2, 9, tzinfo=UTC)
+END = START + 6 * HOUR
+_MISSING_HOUR = START + 3 * HOUR  # as some hours of the real archive are
 
 _DEVELOPERS = 119  # those of the made-up hours
 _ORGANISATIONS = {"harbor": "Rotterdam", "reef": "Sydney", "lagoon": "Lagos", "delta": "Cairo"}
@@ -40,8 +51,27 @@ _LOCATIONS = (
 )
 
 
-def add_people(store: str | Path, source: str, seen_at: datetime) -> None:
-    """Adds the facts that the lake does not have yet."""
+def run_demo(store: str | Path) -> Settings:
+    """Fills a lake with made-up events, histories and people, and returns its settings."""
+    source = lake_root(store).home / "_made-up-hours"
+    lake = Lake.find(store)
+    if lake and any(
+        Path(r.source).name != source.name for r in read_ledger(lake.snapshot).receipts
+    ):
+        raise UsageError(f"{str(store)!r} holds real events; give the demo another --store")
+    source.mkdir(parents=True, exist_ok=True)
+    for hour in hours_between(START, END):
+        if hour != _MISSING_HOUR:
+            write_hour(source, hour, events=3000)
+    settings = Settings(store=store, source=source, start=START, end=END)
+    run(settings)
+    add_history(store, str(source), END)
+    _add_people(store, str(source), END)
+    return settings
+
+
+def _add_people(store: str | Path, source: str, seen_at: datetime) -> None:
+    """Adds made-up profiles and repositories, unless the lake has them."""
     settings = Settings(store=store)
     facts: dict[Kind, list[dict[str, Any]]] = {"users": _users(), "repos": _repos()}
     for kind, rows in facts.items():
