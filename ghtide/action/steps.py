@@ -1,18 +1,17 @@
 """The Action's steps, in order."""
 
 import logging
-import random
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ghtide.action.git import Checkout, GitError
 from ghtide.action.inputs import Inputs, read_inputs
 from ghtide.action.pages import set_up_pages
-from ghtide.errors import GhtideError, UsageError
+from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.feed.pages.folder import ROOT
 from ghtide.feed.pages.layout import Layout
 from ghtide.feed.replicate import replicate
+from ghtide.io.retries import retry
 from ghtide.sources.github import TOKEN_VARIABLE
 from ghtide.wording import counted, printable
 
@@ -22,7 +21,7 @@ _PUSH_ATTEMPTS = 6
 
 
 def act(environment: Mapping[str, str]) -> None:
-    """What was gathered is pushed even if a page or an hour failed. That is raised last."""
+    """Runs the Action. What was gathered is pushed even if a page or an hour failed."""
     inputs = read_inputs(environment)
     checkout = Checkout(inputs.git_username, inputs.git_email)
     folder, repository = inputs.folder(checkout.root), environment.get("GITHUB_REPOSITORY")
@@ -69,22 +68,28 @@ def _update(inputs: Inputs, folder: Path, layout: Layout) -> GhtideError | None:
 
 def _deliver(checkout: Checkout, folder: Path, update: Callable[[], None]) -> int | None:
     """Commits and pushes. Gives the change in bytes, or `None` if there was nothing to commit."""
-    for attempt in range(1, _PUSH_ATTEMPTS + 1):
-        if not (paths := checkout.our_changes(folder)):
+    was_rejected = False
+
+    def commit_and_push() -> int | None:
+        nonlocal was_rejected
+        if was_rejected and _catch_up(checkout, folder):
+            update()
+        paths = checkout.our_changes(folder)
+        if not paths:
             log.info("nothing changed, so nothing is committed")
             return None
         before = checkout.bytes_in(folder)
         commit = checkout.commit(paths, f"Update the feed ({counted(len(paths), 'file')})")
         try:
             checkout.push(commit, paths)
-            log.info("pushed %s", counted(len(paths), "file"))
-            return checkout.bytes_in(folder) - before
         except GitError as error:
-            refusal = error
-        time.sleep(random.uniform(0, 0.1 * 2**attempt))
-        if _catch_up(checkout, folder):
-            update()
-    raise GhtideError(f"{refusal}; does the job have the permission 'contents: write'?")
+            was_rejected = True
+            advice = "does the job have the permission 'contents: write'?"
+            raise TransientError(f"{error}; {advice}") from None
+        log.info("pushed %s", counted(len(paths), "file"))
+        return checkout.bytes_in(folder) - before
+
+    return retry(commit_and_push, attempts=_PUSH_ATTEMPTS)
 
 
 def _catch_up(checkout: Checkout, folder: Path) -> bool:

@@ -10,6 +10,9 @@ from ghtide.io.errors import RefusedError
 
 T = TypeVar("T")
 
+FIRST_DELAY = 0.4
+"""Seconds before the second attempt. The delay then doubles."""
+_LONGEST_DELAY = 5.0
 _LONGEST_RETRY_AFTER = 120.0
 
 
@@ -22,7 +25,7 @@ def backoff(error: BaseException, attempt: int) -> float:
     """The seconds to wait after a failed attempt: the server's Retry-After, or more each time."""
     if isinstance(error, RefusedError) and error.retry_after is not None:
         return min(error.retry_after, _LONGEST_RETRY_AFTER)
-    return min(0.2 * 2.0 ** min(attempt, 8), 5) + random.uniform(0, 0.2)
+    return min(FIRST_DELAY * 2.0 ** min(attempt - 1, 10), _LONGEST_DELAY) * random.uniform(1, 1.25)
 
 
 def retry(

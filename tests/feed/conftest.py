@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ghtide.feed.remote import fetch
+from ghtide.io import retries
 from tests.feed.repository import Repository
 from tests.feed.site import Site
 from tests.feed.streams import NODE_MODULES, read_with_ldes_client
@@ -11,7 +11,7 @@ from tests.feed.streams import NODE_MODULES, read_with_ldes_client
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """Serves the test's own folder, so mirrors as well as sources. Retries do not wait."""
-    monkeypatch.setattr(fetch, "pause", lambda *_: 0)
+    monkeypatch.setattr(retries, "FIRST_DELAY", 0)
     with Site(tmp_path) as served:
         yield served
 

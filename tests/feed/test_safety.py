@@ -5,9 +5,8 @@ import socket
 import pytest
 from urllib3 import HTTPHeaderDict
 
-from ghtide.feed.remote.contexts import with_contexts
-from ghtide.feed.remote.fetch import Answer
-from ghtide.feed.remote.safety import UnsafeError, permitted
+from ghtide.feed.remote.documents import with_contexts
+from ghtide.feed.remote.fetch import Answer, UnsafeError, permitted
 
 PUBLIC, PRIVATE = "93.184.216.34", "10.0.0.5"
 NAMES = {

@@ -1,19 +1,34 @@
-"""Fetches documents: conditionally, with retries, within a size and a time, and by the rules."""
+"""Fetches a remote feed's documents: conditionally, with retries, within a size and a time.
 
+Remote data may lead to HTTP(S) URLs only, and never from a public host to a private one.
+"""
+
+import socket
 import threading
 import time
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import lru_cache, partial
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from queue import SimpleQueue
 from typing import NamedTuple
-from urllib.parse import urljoin
 
-from urllib3 import BaseHTTPResponse, HTTPHeaderDict
-from urllib3.exceptions import HTTPError
+from urllib3 import HTTPHeaderDict
+from urllib3.exceptions import LocationParseError
+from urllib3.util import Url, parse_url
 
 from ghtide.errors import GhtideError, TransientError
-from ghtide.feed.remote.safety import addresses_of, is_public, permitted
-from ghtide.sources.failures import NotFoundError, RefusedError
-from ghtide.sources.web import Connections, cause_of, linked, pause, retry_after
+from ghtide.io.errors import NetworkError, NotFoundError, RedirectError, RefusedError
+from ghtide.io.http import (
+    Client,
+    Response,
+    Validators,
+    follow_redirects,
+    linked,
+    network_errors,
+    retry_after,
+)
+from ghtide.io.retries import retry
 from ghtide.wording import size
 
 MOST_BYTES = 50_000_000
@@ -25,10 +40,14 @@ _HEADERS = {
     f"application/n-triples;q=0.8, {JSON_LD};q=0.7, */*;q=0.1",
     "Accept-Encoding": "gzip",
 }
-_ATTEMPTS = 4
-_MOST_REDIRECTS = 10
 _LONGEST_SILENCE, _LONGEST_DOWNLOAD = 30, 600
-_PASSING = (408, 425, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_NAT64 = IPv6Network("64:ff9b::/96")
+_NO_SUCH_HOST = (socket.EAI_NONAME, socket.EAI_NODATA)
+
+
+class UnsafeError(GhtideError):
+    """A URL that we do not follow."""
 
 
 class TimeIsUp(Exception):
@@ -36,6 +55,8 @@ class TimeIsUp(Exception):
 
 
 class Link(NamedTuple):
+    """A document to fetch, with the validators of the version that we have."""
+
     url: str
     from_public: bool = False
     """A public host gave us this URL."""
@@ -44,6 +65,8 @@ class Link(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """A response with its whole body."""
+
     url: str
     """After redirects."""
     public: bool
@@ -53,14 +76,15 @@ class Answer(NamedTuple):
     body: bytes = b""
 
     def link_to(self, url: str) -> Link:
+        """A link that this document gives."""
         return Link(url.partition("#")[0], self.public)
 
     @property
     def media_type(self) -> str:
         return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
-    @property
-    def moved_to(self) -> str | None:
+    def get_redirect_location(self) -> str | None:
+        """Where the document really is, if the response points elsewhere."""
         if self.status in (301, 302, 303, 307, 308):
             return self.headers.get("Location")
         # This is how schema.org serves its JSON-LD context.
@@ -72,71 +96,72 @@ class Answer(NamedTuple):
         directives = self.headers.get("Cache-Control", "").lower().split(",")
         return self.status == 410 or "immutable" in map(str.strip, directives)
 
-    @property
-    def modified(self) -> str | None:
-        """Not for a page of this very second, which can change again and keep its date."""
-        modified = self.headers.get("Last-Modified")
-        return None if modified == self.headers.get("Date") else modified
+
+Download = Callable[[], Answer]
+Resolve = Callable[[str], Sequence[str]]
 
 
 class Fetcher:
-    """Any number of threads may use it."""
+    """Fetches documents for at most `seconds`. Any number of threads may use it."""
 
     def __init__(self, seconds: float) -> None:
         self._deadline, self._closed = time.monotonic() + seconds, threading.Event()
         self._resolve = lru_cache(1024)(addresses_of)
-        self._connections = Connections()
+        self._client = Client()
 
     def close(self) -> None:
+        """Ends the fetches that are under way, at their next step."""
         self._closed.set()
-        self._connections.close()
+        self._client.close()
 
     def time_left(self) -> float:
+        """The seconds until the deadline. Raises `TimeIsUp` if there are none."""
         left = self._deadline - time.monotonic()
         if left <= 0 or self._closed.is_set():
             raise TimeIsUp
         return min(left, threading.TIMEOUT_MAX)
 
     def get(self, link: Link, is_known: Callable[[str], bool] = lambda _: False) -> Answer:
-        for attempt in range(1, _ATTEMPTS):
-            try:
-                return self._follow(link, is_known)
-            except TransientError as error:
-                self._closed.wait(min(pause(error, attempt), self.time_left()))
-        return self._follow(link, is_known)
+        """Fetches a document. A redirect to a URL that `is_known` is not followed."""
+        return retry(partial(self._follow, link, is_known), wait=self._wait)
+
+    def _wait(self, seconds: float) -> None:
+        self._closed.wait(min(seconds, self.time_left()))
 
     def _follow(self, link: Link, is_known: Callable[[str], bool]) -> Answer:
-        first = link.url
-        for _ in range(_MOST_REDIRECTS + 1):
-            try:
-                answer = self._request(link)
-                if not (target := answer.moved_to):
-                    return _accepted(answer)
-                link = answer.link_to(urljoin(link.url, target))
-            except HTTPError as error:
-                self.time_left()
-                raise TransientError(cause_of(error)) from None
-            except ValueError as error:
-                raise GhtideError(f"its answer is malformed: {error}") from None
-            if link.url != first and is_known(link.url):
-                return answer._replace(url=link.url, status=REDIRECTED)
-        raise GhtideError(f"it redirects more than {_MOST_REDIRECTS} times")
+        answer: Answer | None = None
+
+        def send(url: str) -> Answer:
+            nonlocal answer
+            step = answer.link_to(url) if answer else link
+            if answer and step.url != link.url and is_known(step.url):
+                return Answer(step.url, answer.public, REDIRECTED, HTTPHeaderDict())
+            answer = self._request(step)
+            return answer
+
+        try:
+            last = follow_redirects(link.url, send)
+        except RedirectError as error:
+            raise GhtideError(str(error)) from None
+        except NetworkError:
+            self.time_left()  # the deadline may be what cut the request short
+            raise
+        except ValueError as error:
+            raise GhtideError(f"its answer is malformed: {error}") from None
+        return _accepted(last) if last is answer else last
 
     def _request(self, link: Link) -> Answer:
         addresses = permitted(link.url, link.from_public, self._resolve)
-        headers = dict(_HEADERS)
-        if link.etag:
-            headers["If-None-Match"] = link.etag
-        elif link.modified:
-            headers["If-Modified-Since"] = link.modified
+        headers = _HEADERS | Validators(link.etag, link.modified).conditions()
         timeout = min(_LONGEST_SILENCE, self.time_left())
-        with self._connections.request(
+        response = self._client.request(
             "GET", link.url, headers, timeout, stream=True, addresses=addresses
-        ) as response:
+        )
+        with network_errors(), response:
             public = any(map(is_public, addresses))
             return Answer(link.url, public, response.status, response.headers, self._body(response))
 
-    def _body(self, response: BaseHTTPResponse) -> bytes:
+    def _body(self, response: Response) -> bytes:
         body, began = bytearray(), time.monotonic()
         size_so_far = response.length_remaining or 0
         while size_so_far <= MOST_BYTES and (chunk := response.read1(1 << 20)):
@@ -152,10 +177,81 @@ class Fetcher:
 
 def _accepted(answer: Answer) -> Answer:
     status = f"HTTP {answer.status}"
-    if answer.status in _PASSING:
-        refusal = RefusedError(status)
-        refusal.retry_after = retry_after(answer.headers)
-        raise refusal
+    if answer.status in _TRANSIENT_STATUSES:
+        raise RefusedError(status, retry_after(answer.headers))
     if answer.status not in (200, 203, 304, 410):
         raise (NotFoundError if answer.status == 404 else GhtideError)(status)
     return answer
+
+
+class Downloads:
+    """Threads that download. Unlike a pool's, they let the process end while a server stalls."""
+
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
+        self._waiting: SimpleQueue[tuple[Download, Future[Answer]] | None] = SimpleQueue()
+        for _ in range(at_once):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def start(self, download: Download) -> Future[Answer]:
+        """Queues a download for the next free thread."""
+        future: Future[Answer] = Future()
+        self._waiting.put((download, future))
+        return future
+
+    def close(self) -> None:
+        """Lets the threads end once the queue is empty."""
+        for _ in range(self._at_once):
+            self._waiting.put(None)
+
+    def _work(self) -> None:
+        for download, future in iter(self._waiting.get, None):
+            try:
+                future.set_result(download())
+            except Exception as error:
+                future.set_exception(error)
+
+
+@lru_cache(maxsize=1024)
+def is_public(address: str) -> bool:
+    """Whether an IP address is on the public internet."""
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        if ip.is_site_local:
+            return False
+        # These forms carry an IPv4 address, and lead to it.
+        translated = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
+        ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved)
+
+
+def addresses_of(host: str) -> list[str]:
+    """Resolves a host's name to its IP addresses."""
+    try:
+        return [str(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError) as error:
+        # Old data names hosts that are no more, and waiting does not bring those back.
+        is_final = isinstance(error, UnicodeError) or error.errno in _NO_SUCH_HOST
+        kind = GhtideError if is_final else TransientError
+        raise kind(f"the host {host!r} was not found") from None
+
+
+def web_url(text: str) -> Url:
+    """Parses a URL, and raises `UnsafeError` unless it is HTTP(S) without credentials."""
+    try:
+        url = parse_url(text.partition("#")[0])
+    except (LocationParseError, UnicodeError):
+        url = Url()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UnsafeError("it is not an http or https URL")
+    if url.auth:
+        raise UnsafeError("it holds a user name or password, which the mirror would publish")
+    return url
+
+
+def permitted(url: str, from_public: bool, resolve: Resolve = addresses_of) -> Sequence[str]:
+    """The addresses of the URL's host, if a link to it may be followed."""
+    addresses = resolve(str(web_url(url).host).strip("[]"))
+    if from_public and not all(map(is_public, addresses)):
+        raise UnsafeError("a public host may not lead to a private one")
+    return addresses

@@ -9,6 +9,7 @@ import msgspec
 from ghtide.feed.pages.folder import STATE, Folder
 from ghtide.feed.pages.known import scratch_database
 from ghtide.feed.remote.fetch import Answer, Link
+from ghtide.io.http import Validators
 
 _FILE = f"{STATE}/frontier.jsonl"
 _SCHEMA = """
@@ -33,14 +34,15 @@ class _Row(NamedTuple):
 
 
 class Frontier:
-    """Each page is handed out once in a run, those that are due before those that may be."""
+    """The crawl's queue. It hands out each page once in a run, unread ones before mutable ones."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._db, self._lock = folder, scratch_database(), threading.Lock()
         self._db.executescript(_SCHEMA)
         self.changed = False
         """New validators alone do not count: a run with nothing new must change no byte."""
-        if (path := folder.root / _FILE).exists():
+        path = folder.root / _FILE
+        if path.exists():
             insert = f"INSERT OR IGNORE INTO pages ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
             try:
                 with path.open("rb") as file:
@@ -49,16 +51,18 @@ class Frontier:
                 raise folder.damage(_FILE, error) from None
 
     def save(self) -> None:
+        """Writes the queue into the mirror's next commit."""
         with self._lock, open(self._folder.draft_of(_FILE), "wb") as file:
             for row in self._db.execute(f"SELECT {_COLUMNS} FROM pages ORDER BY rowid"):
                 file.write(msgspec.json.encode(row) + b"\n")
         self.changed = False
 
     def knows(self, url: str) -> bool:
-        """Any thread may ask."""
+        """Whether a page is in the queue. Any thread may ask."""
         return bool(self._run("SELECT 1 FROM pages WHERE url = ?", url))
 
     def next(self) -> Link | None:
+        """Takes the next page to fetch."""
         first = "SELECT url, from_public, etag, modified FROM pages WHERE waiting ORDER BY state"
         for url, from_public, *validators in self._run(f"{first}, rowid LIMIT 1"):
             self.begin(url)
@@ -66,6 +70,7 @@ class Frontier:
         return None
 
     def begin(self, url: str) -> None:
+        """Marks a page as handed out in this run."""
         self._run("UPDATE pages SET asked = true WHERE url = ?", url)
 
     def add(self, links: Iterable[Link], parent: str) -> None:
@@ -84,18 +89,17 @@ class Frontier:
                 self.changed = True
 
     def finish(self, url: str, answer: Answer | None = None, immutable: bool = False) -> None:
-        """All of the page is stored. Without an answer, its validators stay as they are."""
+        """Marks a page as stored. Without an answer, its validators stay as they are."""
         state = "immutable" if immutable else "mutable"
         if self._run("SELECT 1 FROM pages WHERE url = ? AND state != ?", url, state):
             self._run("UPDATE pages SET state = ? WHERE url = ?", state, url)
             self.changed = True
         if answer:
-            validators = (
-                (None, None) if immutable else (answer.headers.get("ETag"), answer.modified)
-            )
+            validators = Validators() if immutable else Validators.of(answer.headers)
             self._run("UPDATE pages SET etag = ?, modified = ? WHERE url = ?", *validators, url)
 
     def drop_if_unlinked(self, url: str) -> bool:
+        """Forgets a page that no other links to any more, and says whether it did."""
         unlinked = bool(self._run("SELECT 1 FROM pages WHERE url = ? AND parent IS NULL", url))
         if unlinked:
             self._run("DELETE FROM pages WHERE url = ?", url)

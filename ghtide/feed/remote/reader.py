@@ -10,14 +10,15 @@ from ghtide.feed.rdf.graph import Graph
 from ghtide.feed.rdf.members import Extract, Extractor, Member
 from ghtide.feed.rdf.terms import Node, Term, term
 from ghtide.feed.remote.documents import MOST_STATEMENTS, format_of, statements
-from ghtide.feed.remote.downloads import Downloads
-from ghtide.feed.remote.fetch import Answer, Fetcher, Link
+from ghtide.feed.remote.fetch import Answer, Downloads, Fetcher, Link
 
 AT_ONCE = 8
 _MOST_ROUNDS = 20
 
 
 class RemotePage:
+    """One fetched page of a stream, parsed."""
+
     def __init__(self, answer: Answer, quads: list[Quad]) -> None:
         self.answer, self.graph = answer, Graph(quads)
 
@@ -30,14 +31,16 @@ class RemotePage:
         return self.answer.immutable or self.graph.says(self.node, "ldes:immutable")
 
     def members(self, collection: Term) -> list[Node]:
+        """The members that the page lists for a collection."""
         listed = dict.fromkeys(self.graph.values(collection, "tree:member"))
         return [member for member in listed if isinstance(member, NamedNode | BlankNode)]
 
     def views(self, collection: Term) -> list[Link]:
+        """Links to the collection's root pages."""
         return self._links(self.graph.values(collection, "tree:view"))
 
     def relations(self) -> list[Link]:
-        """A page that calls itself by another URL than ours has all of its relations followed."""
+        """Links to further pages: all of them, if the page calls itself by another URL."""
         relations = self.graph.values(self.node, "tree:relation")
         # Most pages are leaves, and a look at the bytes saves one at each statement.
         could_have = b"relation" in self.answer.body or format_of(self.answer) == RdfFormat.JSON_LD
@@ -51,11 +54,13 @@ class RemotePage:
 
 
 def is_fetchable(node: NamedNode) -> bool:
-    """Not so a mere name, such as a URN."""
+    """Whether a node's IRI is a location, and not a mere name such as a URN."""
     return node.value.partition(":")[2].startswith("/")
 
 
 class Reader:
+    """Reads one remote stream, for at most `seconds`."""
+
     def __init__(self, seconds: float) -> None:
         self.fetcher = Fetcher(seconds)
         self.downloads = Downloads(2 * AT_ONCE)
@@ -67,10 +72,11 @@ class Reader:
         self.downloads.close()
 
     def page(self, answer: Answer) -> RemotePage:
+        """Parses a fetched page."""
         return RemotePage(answer, statements(answer, self.get_shared))
 
     def members(self, page: Answer, extractor: Extractor, wanted: list[Node]) -> Iterator[Member]:
-        """Yields all that are whole, and then raises an error if any is not."""
+        """Yields the wanted members that are whole, and then raises an error if any is not."""
         consulted: dict[Link, GhtideError | None] = {page.link_to(page.url): None}
         problem = None
         for _ in range(_MOST_ROUNDS):
@@ -81,15 +87,17 @@ class Reader:
                     yield found.member
                     continue
                 links = {n: page.link_to(n.value) for n in found.lacking if is_fetchable(n)}
-                if unread := {link for link in links.values() if link not in consulted}:
+                unread = {link for link in links.values() if link not in consulted}
+                if unread:
                     waiting.append(id)
                     needed |= unread
                 elif flaw := _flaw(found, links, consulted, extractor):
                     problem = problem or GhtideError(f"its member {id} {flaw}")
                 else:
                     yield found.member
-            if not (wanted := waiting):
+            if not waiting:
                 break
+            wanted = waiting
             extractor.add(self._consult(sorted(needed), consulted))
         else:
             problem = GhtideError(f"its member {wanted[0]} leads to ever more documents")

@@ -23,6 +23,8 @@ _MOST_HOPS = 10
 
 
 class Stream(msgspec.Struct):
+    """A remote stream's identity and metadata, as the mirror stores them."""
+
     iri: str
     said: dict[str, str] = {}
     """The metadata in each document that has some, as Turtle, by URL."""
@@ -32,7 +34,7 @@ class Stream(msgspec.Struct):
         return NamedNode(self.iri)
 
     def metadata(self) -> Graph:
-        """Where documents repeat a property, the first has the say."""
+        """The stream's merged metadata. Where documents repeat a property, the first wins."""
         merged, taken = Graph(), set()
         for text in self.said.values():
             quads = from_turtle(text, rename_blank_nodes=True)
@@ -50,7 +52,7 @@ class Stream(msgspec.Struct):
         return True
 
     def fetch_shape(self, reader: Reader, named_in: RemotePage) -> bool:
-        """A shape in a document of its own is copied, so that the mirror stands alone."""
+        """Copies a shape that has a document of its own, and says whether that is news."""
         metadata = self.metadata()
         shape = metadata.value(self.collection, "tree:shape")
         if not isinstance(shape, NamedNode) or metadata.about(shape) or not is_fetchable(shape):
@@ -61,7 +63,7 @@ class Stream(msgspec.Struct):
 
 
 def discover(entry: str, reader: Reader) -> tuple[Stream, dict[Link, RemotePage]]:
-    """The stream, and the pages that had to be read to know it."""
+    """Finds the stream behind a URL. Returns it with the pages that were read on the way."""
     pages: dict[Link, RemotePage] = {}
     link = Link(entry.partition("#")[0])
     while True:
