@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -12,10 +12,12 @@ from msgspec import Meta
 from ghtide.config.durations import Timeouts
 from ghtide.errors import UsageError
 from ghtide.events.bots import Bots
-from ghtide.events.filter import Filter
 from ghtide.events.names import parse_login, parse_repo
 from ghtide.events.times import iso, parse_time
 from ghtide.events.types import CLOUD_TYPES, parse_type
+
+if TYPE_CHECKING:
+    from ghtide.events.filter import Filter
 
 FIRESTORE = "firestore"
 EVERYTHING = "*"
@@ -281,8 +283,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
 
         return _split(self.repos) + read_watchlist(Path(self.watchlist))
 
-    def filter(self, default_types: Iterable[str] = ()) -> Filter:
+    def filter(self, default_types: Iterable[str] = ()) -> "Filter":
         """Returns the filter that these settings describe, without the time range."""
+        from ghtide.events.filter import Filter  # a tenth of the time of `ghtide --help`
+
         keywords = frozenset([self.keywords] if isinstance(self.keywords, str) else self.keywords)
         if "" in keywords:
             raise UsageError("the keyword '' is empty; give the text to look for in messages")
@@ -319,7 +323,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
             raise UsageError("no Google Cloud project is set; give --project ID or set PROJECT_ID")
         return self.project_id
 
-    def cloud_filter(self) -> Filter:
+    def cloud_filter(self) -> "Filter":
         """Returns the extractor's filter. All of GitHub is expensive, so it must be asked for."""
         event_filter = self.filter(CLOUD_TYPES)
         if not (self.watched() or event_filter.actors):
