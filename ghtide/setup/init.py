@@ -92,7 +92,7 @@ def init(folder: str | Path = ".", settings: Settings | None = None) -> list[Pat
 
 def hooks_text(path: str) -> str:
     """Returns the source of a hooks file that does nothing yet, to be saved under `path`."""
-    template = files(__package__).joinpath("init/hooks.py.in").read_text(encoding="utf-8")
+    template = files(__package__).joinpath("hooks.py.in").read_text(encoding="utf-8")
     return template.replace("@PATH@", Path(path).as_posix())
 
 
