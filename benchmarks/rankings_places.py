@@ -10,11 +10,11 @@ from pathlib import Path
 from zlib import crc32
 
 from benchmarks.measure import report
-from ghtide.rankings.places.reading import read
+from ghtide.rankings.places.reading import resolve_location
 
 
 def measure(rows):
-    answers = [(read(row["location"]), row["country_code"].upper()) for row in rows]
+    answers = [(resolve_location(row["location"]), row["country_code"].upper()) for row in rows]
     labelled = [(place, label) for place, label in answers if label]
     both = [place.country_code == label for place, label in labelled if place]
     for label, share, target in (

@@ -1,4 +1,4 @@
-"""Reads a build of the boards. A page or a profile is a few binary searches, whatever its size."""
+"""Reads built rankings. A page or a profile takes a few binary searches, however large they are."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -15,19 +15,21 @@ from ghtide.rankings.directory import Account, Directory
 from ghtide.rankings.places.place import Place
 from ghtide.rankings.stored import KINDS, POSITION_BITS, Kind
 
-_POSITION = (1 << POSITION_BITS) - 1
+_POSITION_MASK = (1 << POSITION_BITS) - 1
 
 Ages = tuple[datetime, datetime]
 """When the oldest and the newest of some star counts were seen."""
 
 
 class Rank(NamedTuple):
+    """A position on a board, and the size of that board."""
+
     rank: int
     of: int
 
 
 class Standing(NamedTuple):
-    """An account on one language's board, with its ranks there."""
+    """An account's entry for one language, with its rank in the world, its country and its city."""
 
     account: Account
     kind: Kind
@@ -39,21 +41,22 @@ class Standing(NamedTuple):
     city: Rank | None
     oldest: datetime
     newest: datetime
-    """When the star counts were seen."""
+    """When the newest of its star counts was seen, as `oldest` is for the oldest."""
 
     @property
     def score(self) -> float:
+        """The stars, with the number of repositories breaking ties."""
         return self.stars + (1 - 1 / self.repositories)
 
 
 class Board(NamedTuple):
-    """One language in the world, a country or a city."""
+    """The ranking for one language in the world, a country or a city."""
 
     kind: Kind
     language: str
     place: Place | None
     span: range
-    """Where it lies in the entries, or if it has a place, in that one's index."""
+    """Its range in the table of entries or, if it has a place, in the index by place."""
 
     @property
     def size(self) -> int:
@@ -61,13 +64,15 @@ class Board(NamedTuple):
 
 
 class _Index:
+    """Entries by group (a place or an account): sorted keys of the group and then the position."""
+
     def __init__(self, folder: Path, name: str) -> None:
         self._array = stored.read_table(folder, f"by_{name}")["key"]
         data = self._array.buffers()[1] if len(self._array) else b""
         self._keys: Sequence[int] = memoryview(data).cast("B").cast("q")[: len(self._array)]
 
     def span(self, group: int, positions: range) -> range:
-        """Where the group's entries among these positions are."""
+        """The range of the index that holds a group's entries among these positions."""
         start, stop = ((group << POSITION_BITS) + end for end in (positions.start, positions.stop))
         return range(bisect_left(self._keys, start), bisect_left(self._keys, stop))
 
@@ -78,11 +83,11 @@ class _Index:
         return Rank(len(before) + 1, len(self.span(group, among)))
 
     def positions(self, span: range) -> pa.Array:
-        return pc.bit_wise_and(self._array[span.start : span.stop], _POSITION)
+        return pc.bit_wise_and(self._array[span.start : span.stop], _POSITION_MASK)
 
 
 class Boards:
-    """Threads may share one. It stays usable after its folder is deleted."""
+    """One build of all boards. It is thread-safe, and stays usable after its folder is deleted."""
 
     def __init__(self, folder: Path) -> None:
         self.manifest = stored.read_manifest(folder)
@@ -94,39 +99,41 @@ class Boards:
         self._languages = {name: number for number, name in enumerate(self.manifest.languages)}
 
     def languages(self, kind: Kind) -> dict[str, int]:
-        """How many each language's board ranks, the largest first."""
-        sizes = ((name, len(self._in_world(kind, name))) for name in self._languages)
+        """The number of accounts on each language's world board, the largest first."""
+        sizes = ((name, len(self._world_span(kind, name))) for name in self._languages)
         return {name: size for name, size in sorted(sizes, key=lambda one: -one[1]) if size}
 
     def board(self, kind: Kind, language: str, place: Place | None = None) -> Board:
-        span = self._in_world(kind, language)
+        """A language's board in a place, or in the world. It may be empty."""
+        span = self._world_span(kind, language)
         if place:
             number = self.directory.number_of(place)
             span = range(0) if number is None else self._index(place).span(number, span)
         return Board(kind, language, place, span)
 
-    def within(self, board: Board, most: int | None = None) -> list[Board]:
-        """A country's cities, or the world's countries, the largest first."""
-        world = self._in_world(board.kind, board.language)
+    def within(self, board: Board, limit: int | None = None) -> list[Board]:
+        """The boards of a country's cities, or of the world's countries, the largest first."""
+        world = self._world_span(board.kind, board.language)
         # The largest boards are all but sure to be among the places with the most accounts.
-        inner = self.directory.places_in(board.place, most and 5 * most)
+        inner = self.directory.places_in(board.place, limit and 5 * limit)
         boards = (
             board._replace(place=place, span=self._index(place).span(number, world))
             for number, place in inner
         )
-        return sorted((one for one in boards if one.size), key=lambda one: -one.size)[:most]
+        return sorted((one for one in boards if one.size), key=lambda one: -one.size)[:limit]
 
     def standings(self, board: Board, start: int, count: int) -> list[Standing]:
+        """Up to `count` of a board's entries, from offset `start`."""
         return self._standings(self._positions(board, start, count))
 
     def standings_of(self, account: Account) -> list[Standing]:
-        """On all boards, by falling score."""
+        """An account's entries on all boards, the highest score first."""
         span = self._by_account.span(account.number, range(self._entries.num_rows))
         found = self._standings(self._by_account.positions(span))
         return sorted(found, key=lambda one: -one.score)
 
     def table(self, board: Board, count: int) -> pa.Table:
-        """The first rows of a board."""
+        """The first `count` rows of a board, as an Arrow table."""
         entries = self._entries.take(self._positions(board, 0, count))
         stars, repositories = entries["stars"], entries["repositories"].cast(pa.int64())
         described = self.directory.describe(entries["account"])
@@ -142,6 +149,7 @@ class Boards:
         )
 
     def ages(self, board: Board) -> Ages | None:
+        """When a board's oldest and newest star counts were seen, unless it is empty."""
         if not board.size:
             return None
         times = self._entries.select(["oldest", "newest"])
@@ -154,7 +162,7 @@ class Boards:
     def _index(self, place: Place) -> _Index:
         return self._by_city if place.city else self._by_country
 
-    def _in_world(self, kind: Kind, language: str) -> range:
+    def _world_span(self, kind: Kind, language: str) -> range:
         if language not in self._languages:
             return range(0)
         number = self._languages[language] * len(KINDS) + KINDS.index(kind)
@@ -174,7 +182,7 @@ class Boards:
     def _standing(self, position: int, entry: dict[str, int], account: Account) -> Standing:
         language, kind = divmod(bisect_right(self.manifest.starts, position) - 1, len(KINDS))
         name = self.manifest.languages[language]
-        world = self._in_world(KINDS[kind], name)
+        world = self._world_span(KINDS[kind], name)
         return Standing(
             account,
             KINDS[kind],

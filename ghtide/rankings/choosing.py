@@ -6,10 +6,10 @@ from ghtide.errors import UsageError, nearest
 from ghtide.events.names import parse_login
 from ghtide.rankings.boards import Board, Boards
 from ghtide.rankings.directory import Account
+from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.geocoder import Geocoder, find_country
 from ghtide.rankings.places.place import Place
-from ghtide.rankings.places.reading import read
-from ghtide.rankings.places.text import key
+from ghtide.rankings.places.reading import resolve_location
 from ghtide.rankings.stored import KINDS, Kind
 from ghtide.wording import some
 
@@ -19,7 +19,7 @@ NOTHING_RANKED = (
 )
 _NICKNAMES = {"js": "javascript", "ts": "typescript", "py": "python", "golang": "go"}
 _NICKNAMES |= {"cpp": "c++", "csharp": "c#", "fsharp": "f#", "objc": "objective-c", "bash": "shell"}
-_CONSIDERED = 2000
+_MAX_CANDIDATES = 2000
 
 
 class NotFoundError(UsageError):
@@ -27,27 +27,31 @@ class NotFoundError(UsageError):
 
 
 def choose_kind(text: str) -> Kind:
-    spelled = text.strip().lower().replace("iz", "is").replace("orgs", "organisations")
+    """The kind of board that a text names, in the singular or the plural."""
+    typed = text.strip().lower().replace("iz", "is").replace("orgs", "organisations")
     for kind in KINDS:
-        if spelled in (kind, kind.removesuffix("s")):
+        if typed in (kind, kind.removesuffix("s")):
             return kind
     raise UsageError(f"there is no board of {text!r}; give one of {', '.join(KINDS)}")
 
 
 def choose_language(boards: Boards, text: str) -> str:
+    """The ranked language that a name or nickname, such as `js`, stands for."""
     known = {name.lower(): name for name in boards.manifest.languages}
-    spelled = " ".join(text.lower().split())
-    if name := known.get(spelled) or known.get(_NICKNAMES.get(spelled, "")):
+    typed = " ".join(text.lower().split())
+    name = known.get(typed) or known.get(_NICKNAMES.get(typed, ""))
+    if name:
         return name
     if not known:
         raise NotFoundError(NOTHING_RANKED)
-    near = nearest(spelled[:100], known)
+    near = nearest(typed[:100], known)
     largest = some(list(boards.languages("people")) or list(known.values()), 8)
     advice = f"did you mean {known[near]!r}?" if near else f"the lake has {largest}"
     raise NotFoundError(f"no repository has the language {text!r}; {advice}")
 
 
 def choose_account(boards: Boards, text: str) -> Account:
+    """The account with a login, which may be given as a GitHub URL."""
     directory = boards.directory
     if account := directory.account(text.strip()) or directory.account(parse_login(text)):
         return account
@@ -59,25 +63,29 @@ def choose_account(boards: Boards, text: str) -> Account:
 def choose_place(
     boards: Boards, geocoder: Geocoder, country: str | None = None, city: str | None = None
 ) -> Place | None:
-    """With neither name, the world."""
+    """The place that a country and a city name, or `None` for the world if neither is given."""
     area = find_country(country) if country else None
     if not city:
         return area
-    meant = geocoder.place(city)
-    if area and not _is_city_in(meant, area):
-        meant = read(f"{city}, {area.country}")
-    alike = [p for p in boards.directory.places_from(city, _CONSIDERED) if _is_city_in(p, area)]
-    labelled = [place for place in alike if key(place.label) == key(city)]
-    named = [place for place in alike if key(place.city or "") == key(city)]
+    geocoded = geocoder.place(city)
+    if area and not _is_city_in(geocoded, area):
+        geocoded = resolve_location(f"{city}, {area.country}")
+    similar = [
+        p for p in boards.directory.places_from(city, _MAX_CANDIDATES) if _is_city_in(p, area)
+    ]
+    labelled = [place for place in similar if key(place.label) == key(city)]
+    named = [place for place in similar if key(place.city or "") == key(city)]
     # Where the lake has people in only one Cambridge, that is the one.
-    for place in labelled + ([meant] if meant in named else named) + [meant]:
+    for place in labelled + ([geocoded] if geocoded in named else named) + [geocoded]:
         if _is_city_in(place, area):
             return place
-    raise NotFoundError(f"unknown city {city!r}{_in(area)}; {_advice(boards, city, area, meant)}")
+    where = f" {area.within}" if area else ""
+    advice = _city_advice(boards, city, area, geocoded)
+    raise NotFoundError(f"unknown city {city!r}{where}; {advice}")
 
 
 def choose_any_place(boards: Boards, geocoder: Geocoder, text: str) -> Place | None:
-    """A city, a country or the world, from one field."""
+    """The city or country that one text names, or `None` for the world."""
     if text.strip().lower() in ("", "world", "worldwide"):
         return None
     if not _is_city_in(geocoder.place(text), None):  # Granada is also Grenada in Spanish
@@ -87,32 +95,29 @@ def choose_any_place(boards: Boards, geocoder: Geocoder, text: str) -> Place | N
 
 
 def choose_rows(limit: int, board: Board) -> int:
+    """How many of a board's rows to show. A `limit` of 0 means all."""
     if limit < 0:
         raise UsageError(f"the limit {limit} is negative; give 0 for all rows")
     return min(limit or board.size, board.size)
 
 
 def namesakes(boards: Boards, place: Place | None) -> list[Place]:
-    """Other cities of this one's name in which the lake has people."""
+    """The other cities of the same name in which the lake has people."""
     if not (place and place.city):
         return []
-    alike = boards.directory.places_from(place.city, _CONSIDERED)
-    return [one for one in alike if one.city == place.city and one != place]
+    similar = boards.directory.places_from(place.city, _MAX_CANDIDATES)
+    return [one for one in similar if one.city == place.city and one != place]
 
 
 def _is_city_in(place: Place | None, area: Place | None) -> bool:
     return bool(place and place.city and area in (None, place.whole_country()))
 
 
-def _in(area: Place | None) -> str:
-    return f" {area.within}" if area else ""
-
-
-def _advice(boards: Boards, text: str, area: Place | None, meant: Place | None) -> str:
-    places = boards.directory.places_from("", _CONSIDERED)
+def _city_advice(boards: Boards, text: str, area: Place | None, geocoded: Place | None) -> str:
+    places = boards.directory.places_from("", _MAX_CANDIDATES)
     cities = {key(one.city or ""): one for one in reversed(places) if _is_city_in(one, area)}
     if near := nearest(key(text)[:100], cities):
         return f"did you mean {cities[near].label!r}?"
-    if meant and not area:
-        return f"boards are of cities and countries, so try the country {meant.country!r}"
+    if geocoded and not area:
+        return f"boards are of cities and countries, so try the country {geocoded.country!r}"
     return "'ghtide geocode' shows how a name is read"

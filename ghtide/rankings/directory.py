@@ -1,4 +1,4 @@
-"""The accounts and places of a build of the boards."""
+"""Looks up the accounts and places in one build of the rankings."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -12,21 +12,23 @@ import pyarrow.compute as pc
 
 from ghtide.errors import nearest
 from ghtide.rankings import stored
+from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.place import Place
-from ghtide.rankings.places.text import key
 
-_LONGEST_LOGIN = 39
+_MAX_LOGIN_LENGTH = 39
 
 
 class Account(NamedTuple):
+    """A ranked or known account. Each `number` is a row of the build's tables."""
+
     number: int
     login: str
     id: int
-    """GitHub's. It is negative, and made from the login, if nothing in the lake tells that."""
+    """GitHub's id or, if the lake does not have it, a negative number made from the login."""
     is_organisation: bool
     is_bot: bool
     location: str | None
-    """As they wrote it."""
+    """The text of the profile's location."""
     place: Place | None
     country_number: int | None
     city_number: int | None
@@ -38,6 +40,8 @@ class Account(NamedTuple):
 
 
 class Directory:
+    """The accounts of a build, sorted by login, and their places."""
+
     def __init__(self, folder: Path) -> None:
         self._accounts, self._locations, self._places = (
             stored.read_table(folder, name) for name in ("accounts", "locations", "places")
@@ -46,15 +50,17 @@ class Directory:
         self._place_names = self._places.select(["country_code", "city", "region"])
 
     def account(self, login: str) -> Account | None:
-        """In any letter case."""
+        """The account with a login, in any letter case."""
         number = self._number_of_login(login.lower())
         return None if number is None else self.accounts(pa.array([number]))[0]
 
     def account_with_id(self, id: int) -> Account | None:
+        """The account with a GitHub id."""
         number = pc.index(self._accounts["id"], id).as_py()
         return None if number < 0 else self.accounts(pa.array([number]))[0]
 
     def accounts(self, numbers: pa.Array) -> list[Account]:
+        """The accounts with these row numbers."""
         rows, locations, places = self._joined(numbers)
         found = iter(self._places_at(places.drop_null()))
         columns = [numbers, *(rows[name] for name in ("login", "id", "is_organisation", "is_bot"))]
@@ -69,7 +75,7 @@ class Directory:
         )
 
     def describe(self, numbers: pa.Array) -> dict[str, pa.Array]:
-        """The columns `login`, `place`, `city` and `country_code`."""
+        """The columns `login`, `place`, `city` and `country_code` for accounts' row numbers."""
         rows, _, places = self._joined(numbers)
         distinct = places.dictionary_encode()
         labels = pa.array([one.label for one in self._places_at(distinct.dictionary)], pa.string())
@@ -80,41 +86,43 @@ class Directory:
             "country_code": self._places["country_code"].take(places),
         }
 
-    def logins_from(self, prefix: str, most: int) -> list[str]:
-        following = self._logins.slice(self._first_from(prefix.lower()), most).to_pylist()
+    def logins_from(self, prefix: str, limit: int) -> list[str]:
+        """Up to `limit` logins that start with a prefix."""
+        following = self._logins.slice(self._login_index(prefix.lower()), limit).to_pylist()
         return [login for login in following if login.lower().startswith(prefix.lower())]
 
     def login_near(self, login: str) -> str | None:
-        """One that is a slip away, or else starts much alike."""
-        login = login.lower()[:_LONGEST_LOGIN]
-        numbers = pa.array(map(self._number_of_login, _slips(login)), pa.int64()).drop_null()
-        slips = self._logins.take(numbers).to_pylist()
-        neighbours = self._logins.slice(max(self._first_from(login) - 10, 0), 20).to_pylist()
-        by_lower = {one.lower(): one for one in slips + neighbours}
-        # In a short login, one slip is too large a share for `nearest`.
-        return by_lower.get(nearest(login, by_lower) or "") or min(slips, default=None)
+        """A known login that is one typo away from this one, or starts much like it."""
+        login = login.lower()[:_MAX_LOGIN_LENGTH]
+        numbers = pa.array(map(self._number_of_login, _typos(login)), pa.int64()).drop_null()
+        typos = self._logins.take(numbers).to_pylist()
+        neighbours = self._logins.slice(max(self._login_index(login) - 10, 0), 20).to_pylist()
+        by_lower = {one.lower(): one for one in typos + neighbours}
+        # In a short login, one typo is too large a share for `nearest`.
+        return by_lower.get(nearest(login, by_lower) or "") or min(typos, default=None)
 
     def number_of(self, place: Place) -> int | None:
+        """A place's row number, if any account is there."""
         number = self._first_place_from(place.order())
         return number if number < self._places.num_rows and self._place(number) == place else None
 
-    def places_in(self, area: Place | None, most: int | None) -> list[tuple[int, Place]]:
+    def places_in(self, area: Place | None, limit: int | None) -> list[tuple[int, Place]]:
         """The world's countries or a country's cities, with their numbers."""
         is_country = self._places["city"].is_null()
         if area is None:
-            return self._largest(is_country, most)
+            return self._largest(is_country, limit)
         is_there = pc.equal(self._places["country_code"], area.country_code)
-        return [] if area.city else self._largest(pc.and_not(is_there, is_country), most)
+        return [] if area.city else self._largest(pc.and_not(is_there, is_country), limit)
 
-    def places_from(self, text: str, most: int) -> list[Place]:
-        """Those whose label starts with the text, without regard to accents or commas."""
+    def places_from(self, text: str, limit: int) -> list[Place]:
+        """The places whose label starts with a text, ignoring accents and commas; largest first."""
         starts = pc.starts_with(self._places["words"], key(text))
-        return [place for _, place in self._largest(starts, most)]
+        return [place for _, place in self._largest(starts, limit)]
 
-    def _largest(self, chosen: pa.Array, most: int | None) -> list[tuple[int, Place]]:
+    def _largest(self, chosen: pa.Array, limit: int | None) -> list[tuple[int, Place]]:
         numbers = pc.indices_nonzero(chosen)
         order = pc.array_sort_indices(self._places["accounts"].take(numbers), order="descending")
-        numbers = numbers.take(order[:most])
+        numbers = numbers.take(order[:limit])
         return list(zip(numbers.to_pylist(), self._places_at(numbers), strict=True))
 
     def _joined(self, numbers: pa.Array) -> tuple[pa.RecordBatch, pa.RecordBatch, pa.Array]:
@@ -133,21 +141,22 @@ class Directory:
         numbers = range(self._places.num_rows)
         return bisect_left(numbers, order, key=lambda number: self._place(number).order())
 
-    def _first_from(self, login: str) -> int:
+    def _login_index(self, login: str) -> int:
         return bisect_left(self._logins, login, key=lambda found: found.as_py().lower())
 
     def _number_of_login(self, login: str) -> int | None:
-        number = self._first_from(login)
+        number = self._login_index(login)
         is_found = number < len(self._logins) and self._logins[number].as_py().lower() == login
         return number if is_found else None
 
 
 def places_of(rows: pa.RecordBatch) -> list[Place]:
+    """The places in a table that has the columns of `Place`."""
     return list(map(Place, *(rows[name].to_pylist() for name in Place.__struct_fields__)))
 
 
-def _slips(login: str) -> Iterator[str]:
-    """A wrong or missing letter is tried only near the start, where it takes a login far away."""
+def _typos(login: str) -> Iterator[str]:
+    """Misspellings of a login. Wrong letters are tried only early on, where they sort far away."""
     for at in range(len(login)):
         head, tail = login[:at], login[at:]
         yield from (head + tail[1:], head + tail[1:2] + tail[0] + tail[2:])

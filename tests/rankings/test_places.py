@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import ghtide
 from ghtide.rankings.places.geocoder import geocode
 from ghtide.rankings.places.place import Place, country_names
-from ghtide.rankings.places.reading import read
+from ghtide.rankings.places.reading import resolve_location
 from tests.support.cli import COMMAND
 
 CITIES = {
@@ -98,9 +98,9 @@ NOWHERE += [
 
 @pytest.mark.parametrize(("label", "texts"), (CITIES | COUNTRIES).items(), ids=lambda one: one[0])
 def test_places_as_people_write_them(label, texts):
-    assert {text: getattr(read(text), "label", None) for text in texts} == dict.fromkeys(
-        texts, label
-    )
+    assert {
+        text: getattr(resolve_location(text), "label", None) for text in texts
+    } == dict.fromkeys(texts, label)
 
 
 @pytest.mark.parametrize(
@@ -116,14 +116,16 @@ def test_places_as_people_write_them(label, texts):
     ids=lambda value: value[:2],
 )
 def test_a_stated_region_or_country_wins_although_it_has_no_such_town(country, texts):
-    found = {text: read(text) for text in texts.split("|")}
+    found = {text: resolve_location(text) for text in texts.split("|")}
     assert found == dict.fromkeys(found, Place(country))
 
 
 def test_no_capital_outweighs_the_state_that_is_stated():
     states = ["OH", "Ohio", "VT", "Nevada", "WY", "ND", "Texas", "AK"]
     towns = ["Paris", "Moscow", "Tokyo", "London", "Berlin", "Cairo", "Lima", "Delhi", "Athens"]
-    places = {(town, state): read(f"{town}, {state}") for town in towns for state in states}
+    places = {
+        (town, state): resolve_location(f"{town}, {state}") for town in towns for state in states
+    }
     assert {text: place for text, place in places.items() if place.country_code != "US"} == {}
 
 
@@ -141,7 +143,7 @@ def test_what_only_looks_like_another_area_leaves_the_city_alone():
         "Hyderabad, Andhra Pradesh": "Hyderabad",
         "Zurich, ETH": "Zürich",
     }
-    assert {text: read(text).city for text in cities} == cities
+    assert {text: resolve_location(text).city for text in cities} == cities
 
 
 def test_the_present_place_wins_over_a_former_one():
@@ -160,19 +162,23 @@ def test_the_present_place_wins_over_a_former_one():
         "Berlin, currently remote",
         "From Berlin, Germany",
     ]
-    assert {text: read(text) for text in texts} == dict.fromkeys(
+    assert {text: resolve_location(text) for text in texts} == dict.fromkeys(
         texts, Place("DE", "Berlin", "Berlin")
     )
-    assert (read("Ex-Moscow, Russia"), read("Ex-Moscow, Germany")) == (None, Place("DE"))
+    assert (resolve_location("Ex-Moscow, Russia"), resolve_location("Ex-Moscow, Germany")) == (
+        None,
+        Place("DE"),
+    )
 
 
 def test_what_is_no_place_gets_none():
-    assert {text: read(text) for text in NOWHERE} == dict.fromkeys(NOWHERE)
+    assert {text: resolve_location(text) for text in NOWHERE} == dict.fromkeys(NOWHERE)
 
 
 def test_every_country_is_found_by_its_name():
     found = {
-        code: getattr(read(name), "country_code", None) for code, name in country_names().items()
+        code: getattr(resolve_location(name), "country_code", None)
+        for code, name in country_names().items()
     }
     assert found == {code: code for code in found}
 
@@ -182,7 +188,7 @@ def test_every_country_is_found_by_its_name():
     | st.lists(st.sampled_from([*chain(*CITIES.values()), *"/,&()"])).map(" ".join)
 )
 def test_any_text_gives_a_real_country_or_nothing(text):
-    place = read(text)
+    place = resolve_location(text)
     assert place is None or place.country_code in country_names()
 
 
@@ -200,12 +206,12 @@ def test_overrides_come_first_and_share_the_boards_of_known_cities():
         row["country_code"] and Place(row["country_code"], row["city"], row["region"])
         for row in rows.to_pylist()
     ] == [
-        read("Cambridge, MA"),
-        read("Munich"),
+        resolve_location("Cambridge, MA"),
+        resolve_location("Munich"),
         None,
         Place("US", "Smallville"),
         Place("NO"),
-        read("Lyon"),
+        resolve_location("Lyon"),
     ]
 
 

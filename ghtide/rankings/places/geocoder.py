@@ -1,4 +1,4 @@
-"""Geocoding, with the user's own answers before the gazetteer's."""
+"""Geocodes locations, by the user's own file of places first and then by the gazetteer."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -11,29 +11,32 @@ from ghtide.config import Settings
 from ghtide.digests import digest
 from ghtide.errors import UsageError, nearest
 from ghtide.rankings.places import gazetteer
+from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.place import Place, country_names
-from ghtide.rankings.places.reading import read
-from ghtide.rankings.places.text import key
+from ghtide.rankings.places.reading import resolve_location
 from ghtide.wording import some
 
 log = logging.getLogger(__name__)
 
-_COUNTRY = ("countrycode", "country")
+_COUNTRY_COLUMNS = ("countrycode", "country")
 
 
 class Geocoder:
+    """Turns the location of a profile into a place. `overrides` is the user's CSV file."""
+
     def __init__(self, overrides: str | Path | None = None) -> None:
         self._overrides = dict(_read_overrides(Path(overrides))) if overrides else {}
 
     @property
     def edition(self) -> str:
-        """Changes when an answer may."""
+        """A digest that changes whenever a result might."""
         return digest(gazetteer.edition(), self._overrides)
 
     def place(self, location: str) -> Place | None:
-        if self._overrides and (folded := _folded(location)) in self._overrides:
-            return self._overrides[folded]
-        return read(location)
+        """The place that a location names, if any."""
+        if self._overrides and _folded(location) in self._overrides:
+            return self._overrides[_folded(location)]
+        return resolve_location(location)
 
 
 def geocode(locations: str | Iterable[str | None], settings: Settings) -> pa.Table:
@@ -50,21 +53,23 @@ def geocode(locations: str | Iterable[str | None], settings: Settings) -> pa.Tab
 
 
 def find_country(text: str) -> Place:
-    """From its code or its name in any language."""
+    """The country with a code, or with a name in any language."""
     code, names = text.strip().upper(), country_names()
     if code in names:
         return Place(code)
     for spelling in (key(text), key(text).removeprefix("the ")):
-        meanings = [one for one in gazetteer.look_up(spelling).meanings if one.level == "country"]
-        if meanings:
-            return Place(max(meanings, key=lambda one: one.weight).country)
+        candidates = [
+            one for one in gazetteer.look_up(spelling).candidates if one.level == "country"
+        ]
+        if candidates:
+            return Place(max(candidates, key=lambda one: one.weight).country)
     near = nearest(text.title(), names.values())
     advice = f"did you mean {near!r}?" if near else "give its name, or a code such as DE"
     raise UsageError(f"unknown country {text!r}; {advice}")
 
 
 def _folded(location: str) -> str:
-    """`geocode --format csv` guards what looks like a formula with an apostrophe."""
+    """A location as a key, without the apostrophe that CSV output puts before a formula."""
     return " ".join(normalize("NFKC", location).casefold().split()).lstrip("'")
 
 
@@ -73,9 +78,12 @@ def _read_overrides(path: Path) -> Iterator[tuple[str, Place | None]]:
     from ghtide.rankings.tables.blocks import folded
 
     def is_header(names: set[str]) -> bool:
-        return "location" in names and not names.isdisjoint(_COUNTRY)
+        return "location" in names and not names.isdisjoint(_COUNTRY_COLUMNS)
 
-    wanted, needs = ("location", "city", "region", *_COUNTRY), "location, city and country_code"
+    wanted, needs = (
+        ("location", "city", "region", *_COUNTRY_COLUMNS),
+        "location, city and country_code",
+    )
     for block in read_table(path, wanted, is_header, needs):
         if ignored := [one for one in block.headings if one and folded(one) not in wanted]:
             log.warning(
@@ -92,14 +100,17 @@ def _read_overrides(path: Path) -> Iterator[tuple[str, Place | None]]:
             try:
                 if "\ufffd" in "".join(row.values()):
                     raise UsageError("it is not UTF-8; save the file as 'CSV UTF-8'")
-                country = next((row[name] for name in _COUNTRY if name in row), None)
-                yield _folded(row["location"]), _answer(row.get("city"), row.get("region"), country)
+                country = next((row[name] for name in _COUNTRY_COLUMNS if name in row), None)
+                yield (
+                    _folded(row["location"]),
+                    _override_place(row.get("city"), row.get("region"), country),
+                )
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
 
 
-def _answer(city: str | None, region: str | None, country: str | None) -> Place | None:
-    """A city that the gazetteer knows keeps its one board. Any other is taken as written."""
+def _override_place(city: str | None, region: str | None, country: str | None) -> Place | None:
+    """The place in a row of overrides: the gazetteer's city if it has one, or as written."""
     if not country:
         if city:
             raise UsageError(f"the city {city!r} has no country; fill in country_code")
@@ -107,8 +118,8 @@ def _answer(city: str | None, region: str | None, country: str | None) -> Place 
     whole = find_country(country)
     if not city:
         return whole
-    known = read(", ".join(filter(None, (city, region, whole.country))))
-    named = gazetteer.look_up(key(city.partition(",")[0])).meanings
+    known = resolve_location(", ".join(filter(None, (city, region, whole.country))))
+    named = gazetteer.look_up(key(city.partition(",")[0])).candidates
     if known in [one.place() for one in named if one.city and one.country == whole.country_code]:
         return known
     return Place(whole.country_code, city, region)

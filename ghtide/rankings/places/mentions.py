@@ -1,15 +1,14 @@
-"""Finds the names in a location, without yet deciding what they mean."""
+"""Splits a location's text: which part is the present one, and which place names it has."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import msgspec
 
 from ghtide.rankings.places import gazetteer
-from ghtide.rankings.places.gazetteer import Entry
-from ghtide.rankings.places.place import Meaning, countries
-from ghtide.rankings.places.text import shortenings, with_initials_joined, words
+from ghtide.rankings.places.gazetteer import Entry, deletions, with_initials_joined, words
+from ghtide.rankings.places.place import Candidate, Place, countries
 
 _NOT_PLACES = re.compile(r"(?:https?://|www\.)\S+|\S+@\S+\.\w+|(?<!\S)[~$]?/(?:\w+/)*\w+|\\\w+")
 """Links and paths such as `/dev/null` hold words that would pass for names and codes."""
@@ -23,12 +22,34 @@ _AND = frozenset({"and", "or", "und"})
 
 look_up = lru_cache(maxsize=1 << 17)(gazetteer.look_up)
 
+_NOW = (
+    r"(?:\b(?:now|currently|presently|(?:living|lives?|based|residing) in|(?:moved|relocated) to"
+    r"|jetzt|ahora|agora|maintenant|сейчас|теперь)[:\s]+(?=\w)|现居|現居"
+    r"|(?<!<)(?<![<=-][=-])[=-]+>|[\u2192\u21d2\u27f6\u2794-\u27be])"
+)
+_ELSEWHERE = (
+    r"ex|former|formerly|prev|previously|earlier|soon|(?:moving|relocating) to"
+    r"|ehemals|früher|antes|anciennement|ранее|раньше"
+)
+_ORIGIN = r"from|originally|orig|(?:born|raised|made|grew up) in|native of|by way of|via"
+_CLAUSE = rf"(?:(?!{_NOW}|\bto\b)[^,;/|()\[\]])*"
+
+_ANY_MARKER = re.compile(rf"{_NOW}|\b(?:{_ELSEWHERE}|{_ORIGIN})\b", re.IGNORECASE)
+_BEFORE_NOW = re.compile(rf".*{_NOW}", re.IGNORECASE | re.DOTALL)
+_ELSEWHERE_CLAUSE = re.compile(
+    rf"[^,;/|()]*\((?:{_ELSEWHERE})\)|\b(?:{_ELSEWHERE})\b{_CLAUSE}", re.IGNORECASE
+)
+_ORIGIN_CLAUSE = re.compile(rf"\b(?:{_ORIGIN})\b{_CLAUSE}", re.IGNORECASE)
+_NEXT_PART = re.compile(rf",({_CLAUSE})", re.IGNORECASE)
+
+_Resolver = Callable[[str], Place | None]
+
 
 class Name(msgspec.Struct, gc=False):
-    """Some words of one part of a location, such as lies between two commas."""
+    """A known name in one part of a location. A part is what lies between two commas."""
 
     text: str
-    meanings: list[Meaning]
+    candidates: list[Candidate]
     is_common: bool = False
     """Whether it is an everyday word as well."""
     in_capitals: bool = False
@@ -41,8 +62,9 @@ class Name(msgspec.Struct, gc=False):
     """Whether `and` or the like comes before it."""
 
     @property
-    def likeliest(self) -> Meaning:
-        return max(self.meanings, key=lambda one: one.weight)
+    def likeliest(self) -> Candidate:
+        """The candidate with the greatest weight."""
+        return max(self.candidates, key=lambda one: one.weight)
 
 
 Mention = tuple[int, Name]
@@ -50,6 +72,7 @@ Mention = tuple[int, Name]
 
 
 def mentions(location: str) -> list[Mention]:
+    """The known names and the flags in a location, in order."""
     found, item = [], 0
     for text in _ITEMS.split(_POSTCODES.sub(" ", _NOT_PLACES.sub(" ", location))):
         for part in _PARTS.split(text):
@@ -62,18 +85,18 @@ def mentions(location: str) -> list[Mention]:
         first = 0x1F1E6 if len(flag) == 2 else 0xE0061
         code = "".join(chr(ord(letter) - first + ord("A")) for letter in flag[-2:])
         if code in countries():
-            found.append((item - 1, Name(code, [Meaning("country", code, 6)])))
+            found.append((item - 1, Name(code, [Candidate("country", code, 6)])))
     return found
 
 
-def misspelt(location: str, shortest: int) -> Iterator[Meaning]:
-    """Well-known places that are one slip away from the location's first one or two words."""
+def misspelt(location: str, shortest: int) -> Iterator[Candidate]:
+    """Well-known places that are one typo away from the location's first one or two words."""
     part = words(_PARTS.split(location)[0])
     for start in (part[:1], part[:2]) if len(part) <= 3 else ():
         entry, squeezed = look_up(" ".join(start)), "".join(start)
-        if shortest <= len(squeezed) <= 20 and not entry.meanings and _is_rare(entry, start[-1]):
-            for form in sorted(shortenings(squeezed)):
-                yield from gazetteer.look_up(f"~{form}").meanings
+        if shortest <= len(squeezed) <= 20 and not entry.candidates and _is_rare(entry, start[-1]):
+            for form in sorted(deletions(squeezed)):
+                yield from gazetteer.look_up(f"~{form}").candidates
 
 
 def _is_rare(entry: Entry, last_word: str) -> bool:
@@ -91,10 +114,10 @@ def _names(part: str) -> list[Name]:
         is_last = at == len(spans)
         if text in _AND and not is_last and text not in capitals:
             after_and = True
-        elif entry.meanings:
+        elif entry.candidates:
             name = Name(
                 text,
-                entry.meanings,
+                entry.candidates,
                 is_common=entry.use != "name",
                 in_capitals=text in capitals,
                 is_alone=others <= (entry.use != "filler"),
@@ -108,7 +131,7 @@ def _names(part: str) -> list[Name]:
 
 
 def _is_plain_word(entry: Entry) -> bool:
-    return entry.use == "common" or (entry.use == "name" and not entry.meanings)
+    return entry.use == "common" or (entry.use == "name" and not entry.candidates)
 
 
 def _spans(all_words: list[str]) -> Iterator[tuple[str, Entry]]:
@@ -123,14 +146,51 @@ def _longest(all_words: list[str], start: int) -> tuple[str, Entry, int]:
     text, end = all_words[start], start + 1
     entry = look_up(text)
     best = text, entry, end
-    while entry.goes_on and end < len(all_words):
+    while entry.is_prefix and end < len(all_words):
         text, end = f"{text} {all_words[end]}", end + 1
         entry = look_up(text)
-        if entry.meanings or entry.use != "name":
+        if entry.candidates or entry.use != "name":
             best = text, entry, end
     if best[2] == start + 1 < len(all_words):  # as in Hang Zhou and Viet Nam
         text = all_words[start] + all_words[start + 1]
         entry = look_up(text) if len(text) > 4 and best[1].use == "name" else gazetteer.UNKNOWN
-        if any(one.weight >= 6 for one in entry.meanings):
+        if any(one.weight >= 6 for one in entry.candidates):
             return text, entry, start + 2
     return best
+
+
+def present_texts(location: str, resolve: _Resolver) -> Iterator[str]:
+    """Yields the parts of a location that may say where someone is now, the likeliest first.
+
+    In `ex-Moscow, now Berlin` that is Berlin. Where they come from is the last resort, and a place
+    that they have left is in none of the parts.
+    """
+    if not _ANY_MARKER.search(location):
+        yield location
+        return
+    with_origin = _without(_ELSEWHERE_CLAUSE, location, resolve)
+    present = _without(_ORIGIN_CLAUSE, with_origin, resolve)
+    yield _BEFORE_NOW.sub("", present, count=1)
+    yield present
+    yield with_origin
+
+
+def _without(clauses: re.Pattern[str], text: str, resolve: _Resolver) -> str:
+    """Cuts out each clause, with the region and country that follow its place after commas."""
+    while clause := clauses.search(text):
+        end = clause.end()
+        while part := _NEXT_PART.match(text, end):
+            if not _is_area_of(part[1].strip(), text[clause.start() : end], resolve):
+                break
+            end = part.end()
+        text = f"{text[: clause.start()]};{text[end:]}"
+    return text
+
+
+def _is_area_of(part: str, clause: str, resolve: _Resolver) -> bool:
+    area = resolve(part)
+    if not area or area.city or not resolve(clause):
+        return False
+    together = resolve(f"{clause}, {part}")
+    is_code = len(part) == 2
+    return is_code or bool(together and together.city)

@@ -13,8 +13,8 @@ from ghtide.errors import UsageError
 from ghtide.rankings import choosing
 from ghtide.rankings.boards import Board, Boards, Standing
 from ghtide.rankings.directory import Account
+from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.place import Place
-from ghtide.rankings.places.text import key
 from ghtide.rankings.queries import open_boards
 from ghtide.rankings.stored import KINDS, Kind
 from ghtide.web.rankings.badge import badge

@@ -5,9 +5,8 @@ from typing import Any
 
 from ghtide.rankings.boards import Board, Boards, Standing
 from ghtide.rankings.choosing import namesakes
-from ghtide.rankings.descriptions import EXPLANATIONS, describe_ages, head_count
 from ghtide.rankings.directory import Account
-from ghtide.rankings.queries import ages_of
+from ghtide.rankings.queries import EXPLANATIONS, ages_of, describe_ages, head_count
 from ghtide.rankings.stored import KINDS
 
 PAGE = 25
