@@ -1,52 +1,80 @@
-"""Who may ask the server what."""
+"""Protects the server: the token and sign-in, cross-site checks, and security headers."""
 
 import hmac
 import re
 from collections.abc import Iterable
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from fastapi import HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ghtide.errors import UsageError, nearest
+from ghtide.web.responses import render
+from ghtide.wording import size
 
 TOKEN_VARIABLE = "GHTIDE_TOKEN"
 COOKIE = "ghtide"
 PARTS = ("search", "events", "rankings", "metrics", "health")
-"""What an operator may make public. The overview, the log and the miner never are."""
+"""The parts that an operator may make public. The overview, log and miner never are."""
 
-_SHORTEST_TOKEN = 16
-_MAKE_ONE = f"set {TOKEN_VARIABLE} to a secret such as 'openssl rand -hex 16' prints"
+_MIN_TOKEN_LENGTH = 16
+_TOKEN_ADVICE = f"set {TOKEN_VARIABLE} to a secret such as 'openssl rand -hex 16' prints"
 # Only to these names do browsers send fetch metadata without TLS, so 0.0.0.0 is not among them.
 _LOOPBACK = re.compile(r"([\w.-]+\.)?localhost|127(\.\d+){3}|::1")
-_CALLS = re.compile("/(api/|query|mine|logs|metrics)")
-"""What is for programs, and no page."""
+_API_PATHS = re.compile("/(api/|query|mine|logs|metrics)")
+
+sign_in_router = APIRouter(include_in_schema=False)
+
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_COOKIE_SECONDS = 30 * 24 * 3600
+
+MAX_BODY = 64_000
+
+_CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' https://avatars.githubusercontent.com; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": _CONTENT_POLICY,
+    "Cache-Control": "no-cache",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Access:
+    """The server's access rules. It refuses a setup that others could reach without a token."""
+
     def __init__(
         self, address: str, token: str | None, public: Iterable[str], hosts: Iterable[str]
     ) -> None:
         self._token = token or None
-        self._public = {_part(name) for names in public for name in names.split(",")}
+        self._public = {_parse_part(name) for names in public for name in names.split(",")}
         self._hosts = {_host_name(host) for host in hosts}
-        if token and not (len(token) >= _SHORTEST_TOKEN and re.fullmatch("[!-~]+", token)):
+        if token and not (len(token) >= _MIN_TOKEN_LENGTH and re.fullmatch("[!-~]+", token)):
             raise UsageError(
-                f"the token needs {_SHORTEST_TOKEN} ASCII characters and no space; {_MAKE_ONE}"
+                f"the token needs {_MIN_TOKEN_LENGTH} ASCII characters and no space; "
+                f"{_TOKEN_ADVICE}"
             )
         if not token and (self._hosts or not _LOOPBACK.fullmatch(address)):
             where = min(self._hosts, default=address)
-            raise UsageError(f"other machines could reach the server at {where!r}; {_MAKE_ONE}")
+            raise UsageError(f"other machines could reach the server at {where!r}; {_TOKEN_ADVICE}")
 
     def is_public(self, part: str) -> bool:
         """Whether the operator has opened this part of the server to anyone."""
         return part in self._public
 
     def may_see(self, request: Request, part: str) -> bool:
+        """Whether a request's sender may use a part of the server."""
         return not self._token or self.is_public(part) or self._signed_in(request)
 
     def admit(self, request: Request, part: str) -> None:
-        """Raises unless the request may have this part of the server."""
+        """Raises an HTTP error unless the request may use this part of the server."""
         request.state.public = self.is_public(part)
         embedded = request.state.public and request.method == "GET"  # such as a badge
         if not (embedded or _follows_link(request)):
@@ -62,19 +90,19 @@ class Access:
         self._check_host(_host_name(request.headers.get("host", "")))
 
     def cookie_for(self, token: str) -> str | None:
-        """What a browser keeps in place of the token, if that is the right one."""
-        return _proof(token) if self._token and _same(token, self._token) else None
+        """The cookie that stands for the token, or `None` if the token is wrong."""
+        return _cookie_value(token) if self._token and _equal_secrets(token, self._token) else None
 
     def _signed_in(self, request: Request) -> bool:
         if not self._token:
             return False
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return (scheme.lower() == "bearer" and _same(token.strip(), self._token)) or _same(
-            request.cookies.get(COOKIE, ""), _proof(self._token)
-        )
+        if scheme.lower() == "bearer" and _equal_secrets(token.strip(), self._token):
+            return True
+        return _equal_secrets(request.cookies.get(COOKIE, ""), _cookie_value(self._token))
 
     def _check_host(self, host: str) -> None:
-        """A site can point its own name at this machine, and would then be its own origin."""
+        """Refuses unknown host names, which a site could point here (DNS rebinding)."""
         if _LOOPBACK.fullmatch(host) or host in self._hosts or (self._token and _is_address(host)):
             return
         raise HTTPException(
@@ -83,6 +111,7 @@ class Access:
 
 
 def refuse_foreign(request: Request) -> None:
+    """Raises a 403 if a page of another origin made the request."""
     if _is_foreign(request):
         raise HTTPException(403, "another site made this request; open the page yourself")
 
@@ -100,20 +129,19 @@ def _is_foreign(request: Request) -> bool:
 
 
 def _follows_link(request: Request) -> bool:
-    """A link opens a page that its site cannot read. That is how searches are shared."""
+    """Whether the request opens a page by a link, which the linking site cannot read."""
     headers = request.headers
-    if request.method != "GET" or "origin" in headers or _CALLS.match(request.scope["path"]):
+    if request.method != "GET" or "origin" in headers or _API_PATHS.match(request.scope["path"]):
         return False
     if "sec-fetch-site" not in headers:
         return "text/html" in headers.get("accept", "")
-    return (headers.get("sec-fetch-mode"), headers.get("sec-fetch-dest")) == (
-        "navigate",
-        "document",
-    )
+    mode, destination = headers.get("sec-fetch-mode"), headers.get("sec-fetch-dest")
+    return mode == "navigate" and destination == "document"
 
 
-def _part(name: str) -> str:
-    if (part := name.strip().lower()) in PARTS:
+def _parse_part(name: str) -> str:
+    part = name.strip().lower()
+    if part in PARTS:
         return part
     near = nearest(part, PARTS)
     advice = f"did you mean {near!r}?" if near else f"give one of {', '.join(PARTS)}"
@@ -135,9 +163,55 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _proof(token: str) -> str:
+def _cookie_value(token: str) -> str:
     return hmac.new(token.encode(), b"ghtide browser", "sha256").hexdigest()
 
 
-def _same(given: str, expected: str) -> bool:
+def _equal_secrets(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
+
+
+@sign_in_router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    """Gives a browser a cookie in exchange for the server's token."""
+    refuse_foreign(request)
+    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    next = form["next"] if _OWN_PATH.fullmatch(form.get("next", "")) else "/"
+    cookie = request.app.state.access.cookie_for(form.get("token", "").strip())
+    if cookie is None:
+        return render(request, "sign_in.html", 401, next=next, refused=True)
+    response = RedirectResponse(next, 303)
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(
+        COOKIE, cookie, _COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+class SecurityMiddleware:
+    """Limits each request's body, and adds the security headers that a response lacks."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def receive_bounded() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_BODY:  # Starlette's own limit would not answer in our JSON
+                raise HTTPException(413, f"the body is over {size(MAX_BODY)}")
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _SECURITY_HEADERS.items():
+                    headers.setdefault(name, value)
+                if not scope.get("state", {}).get("public"):
+                    headers["Cross-Origin-Resource-Policy"] = "same-origin"
+            await send(message)
+
+        await self._app(scope, receive_bounded, send_with_headers)

@@ -1,5 +1,6 @@
 """`/api/v1`: search, events and the miner, for programs."""
 
+from datetime import datetime
 from typing import Annotated, Any, BinaryIO, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,20 +14,98 @@ from ghtide.search.browse import page_of_events
 from ghtide.search.corpus import Corpus
 from ghtide.search.counts import count, view_of
 from ghtide.search.matches import all_matches, page_of_matches
-from ghtide.web import answers
-from ghtide.web.pages import render
-from ghtide.web.queries import Paged, Search, Selection
-from ghtide.web.site import Site, ThisSite
-from ghtide.web.streaming import stream
+from ghtide.stores.ledger import State
+from ghtide.web.dependencies import Paged, Search, Selection, Site, ThisSite
+from ghtide.web.responses import MEDIA_TYPES, PROBLEMS, render, stream
 
 search_router, events_router, miner_router = (
-    APIRouter(prefix="/api/v1", responses=answers.PROBLEMS) for _ in range(3)
+    APIRouter(prefix="/api/v1", responses=PROBLEMS) for _ in range(3)
 )
 description_router = APIRouter(include_in_schema=False)
 
 
+class Match(BaseModel):
+    created_at: datetime
+    repo: str | None
+    sha: str | None
+    author_name: str | None
+    message: str
+    found_in: Literal["message", "title", "body", "comment", "release"]
+    url: str | None
+
+
+class Matches(BaseModel):
+    results: list[Match]
+    next: str | None = Field(description="give it as 'after' for the next page")
+    warnings: list[str] = Field(description="why the lake may lack matches")
+
+
+class PeriodCount(BaseModel):
+    period: datetime
+    count: int
+    incomplete: bool
+
+
+class RepositoryCount(BaseModel):
+    repo: str
+    count: int
+
+
+class MatchCounts(BaseModel):
+    total: int
+    by: Unit
+    periods: list[PeriodCount]
+    repositories: list[RepositoryCount]
+    unlisted_commits: int | None = Field(description="commits that their pushes did not list")
+    pushes_without_commits: int | None = Field(description="pushes that tell nothing of theirs")
+    warnings: list[str]
+
+
+class StoredEvent(BaseModel):
+    key: str
+    id: str | None
+    type: str
+    action: str | None
+    created_at: datetime
+    repo_id: int | None
+    repo: str | None
+    actor_id: int | None
+    actor: str | None
+    org: str | None
+    payload: dict[str, Any]
+
+
+class Events(BaseModel):
+    results: list[StoredEvent]
+    next: str | None
+    warnings: list[str]
+
+
+class Hour(BaseModel):
+    hour: datetime
+    state: State
+    seen: int
+    kept: int
+    bad: int
+    thin: bool
+    reason: str | None
+
+
+class Hours(BaseModel):
+    results: list[Hour]
+
+
+class Mining(BaseModel):
+    state: Literal["stopped", "running", "waiting", "finished"]
+    done: int = Field(description="hours or files of this run, or of the last")
+    total: int
+    kept: int
+    next_run: datetime | None
+    failed: bool = Field(description="whether the last run failed")
+
+
 class _Strict(BaseModel):
-    """A misspelt filter would otherwise give more than was asked for."""
+    """Rejects unknown parameters, as a misspelt filter would otherwise match too much."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -52,35 +131,32 @@ class _Month(_Strict):
 
 
 @search_router.get("/search", summary="A page of matches, newest first")
-def search(
-    request: Request, asked: Annotated[_SearchPage, Query()], site: ThisSite
-) -> answers.Matches:
-    def read(corpus: Corpus) -> answers.Matches:
-        terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
-        page = page_of_matches(corpus, terms, event_filter, asked.limit, asked.after)
+def search(request: Request, params: Annotated[_SearchPage, Query()], site: ThisSite) -> Matches:
+    def read(corpus: Corpus) -> Matches:
+        terms, event_filter = params.terms(), params.event_filter(request, corpus.snapshot)
+        page = page_of_matches(corpus, terms, event_filter, params.limit, params.after)
         gaps = warnings(corpus.snapshot, event_filter, view_of(terms))
-        return answers.Matches(results=page.rows.to_pylist(), next=page.next, warnings=gaps)
+        return Matches(results=page.rows.to_pylist(), next=page.next, warnings=gaps)
 
     return site.searcher.read(read)
 
 
 @search_router.get("/search/count", summary="How many matches there are, when and where")
 def search_count(
-    request: Request, asked: Annotated[_Count, Query()], site: ThisSite
-) -> answers.MatchCounts:
-    def read(corpus: Corpus) -> answers.MatchCounts:
-        terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
-        counts = count(corpus, terms, event_filter, None if asked.by == "auto" else asked.by)
-        return answers.MatchCounts(
+    request: Request, params: Annotated[_Count, Query()], site: ThisSite
+) -> MatchCounts:
+    def read(corpus: Corpus) -> MatchCounts:
+        terms, event_filter = params.terms(), params.event_filter(request, corpus.snapshot)
+        counts = count(corpus, terms, event_filter, None if params.by == "auto" else params.by)
+        return MatchCounts(
             total=counts.total,
             by=counts.unit,
             periods=[
-                answers.PeriodCount(period=start, count=number, incomplete=incomplete)
+                PeriodCount(period=start, count=number, incomplete=incomplete)
                 for start, number, incomplete in counts.periods
             ],
             repositories=[
-                answers.RepositoryCount(repo=repo, count=number)
-                for repo, number in counts.repositories
+                RepositoryCount(repo=repo, count=number) for repo, number in counts.repositories
             ],
             unlisted_commits=counts.unlisted.commits if counts.unlisted else None,
             pushes_without_commits=counts.unlisted.pushes if counts.unlisted else None,
@@ -94,28 +170,26 @@ def search_count(
     "/search/export",
     summary="All matches as a file",
     response_class=Response,
-    responses={200: {"content": {type: {} for type in answers.MEDIA_TYPES.values()}}},
+    responses={200: {"content": {type: {} for type in MEDIA_TYPES.values()}}},
 )
-def search_export(request: Request, asked: Annotated[_Export, Query()], site: ThisSite) -> Response:
+def search_export(
+    request: Request, params: Annotated[_Export, Query()], site: ThisSite
+) -> Response:
     def write(corpus: Corpus, out: BinaryIO) -> None:
-        rows, _ = all_matches(corpus, asked.terms(), asked.event_filter(request, corpus.snapshot))
-        write_rows(rows, asked.format, out)
+        rows, _ = all_matches(corpus, params.terms(), params.event_filter(request, corpus.snapshot))
+        write_rows(rows, params.format, out)
 
-    saved_as = {"Content-Disposition": f'attachment; filename="matches.{asked.format}"'}
-    return stream(site.searcher, write, answers.MEDIA_TYPES[asked.format], **saved_as)
+    saved_as = {"Content-Disposition": f'attachment; filename="matches.{params.format}"'}
+    return stream(site.searcher, write, MEDIA_TYPES[params.format], **saved_as)
 
 
 @events_router.get("/events", summary="A page of events, newest first")
-def events(
-    request: Request, asked: Annotated[_EventsPage, Query()], site: ThisSite
-) -> answers.Events:
-    def read(corpus: Corpus) -> answers.Events:
-        event_filter = asked.event_filter(request, corpus.snapshot)
-        found, next = page_of_events(corpus, event_filter, asked.limit, asked.after)
-        return answers.Events(
-            results=[
-                answers.StoredEvent.model_validate(one, from_attributes=True) for one in found
-            ],
+def events(request: Request, params: Annotated[_EventsPage, Query()], site: ThisSite) -> Events:
+    def read(corpus: Corpus) -> Events:
+        event_filter = params.event_filter(request, corpus.snapshot)
+        found, next = page_of_events(corpus, event_filter, params.limit, params.after)
+        return Events(
+            results=[StoredEvent.model_validate(one, from_attributes=True) for one in found],
             next=next,
             warnings=warnings(corpus.snapshot, event_filter, "events"),
         )
@@ -124,33 +198,31 @@ def events(
 
 
 @miner_router.get("/hours", summary="The ledger's hours of one month")
-def hours(asked: Annotated[_Month, Query()], site: ThisSite) -> answers.Hours:
-    rows = ledger_hours(site.lake.snapshot()).get(asked.month, {}).values()
-    return answers.Hours(
-        results=[answers.Hour.model_validate(row, from_attributes=True) for row in rows]
-    )
+def hours(params: Annotated[_Month, Query()], site: ThisSite) -> Hours:
+    rows = ledger_hours(site.lake.snapshot()).get(params.month, {}).values()
+    return Hours(results=[Hour.model_validate(row, from_attributes=True) for row in rows])
 
 
 @miner_router.get("/miner", summary="What the miner is doing")
-async def miner(site: ThisSite) -> answers.Mining:
+async def miner(site: ThisSite) -> Mining:
     return _mining(site)
 
 
 @miner_router.post("/miner/start", summary="Start mining")
-def start_miner(site: ThisSite) -> answers.Mining:
+def start_miner(site: ThisSite) -> Mining:
     site.miner.start()
     return _mining(site)
 
 
 @miner_router.post("/miner/stop", summary="Stop mining")
-def stop_miner(site: ThisSite) -> answers.Mining:
+def stop_miner(site: ThisSite) -> Mining:
     site.miner.stop()
     return _mining(site)
 
 
-def _mining(site: Site) -> answers.Mining:
+def _mining(site: Site) -> Mining:
     state, progress, next_run, failed = site.miner.status
-    return answers.Mining(state=state, next_run=next_run, failed=failed, **progress._asdict())
+    return Mining(state=state, next_run=next_run, failed=failed, **progress._asdict())
 
 
 @description_router.get("/openapi.json")

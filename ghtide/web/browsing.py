@@ -12,42 +12,42 @@ from ghtide.events.types import ALIASES
 from ghtide.query.selection import warnings
 from ghtide.search.browse import page_of_events
 from ghtide.search.corpus import Corpus
-from ghtide.web.pages import render
-from ghtide.web.problems import describe
-from ghtide.web.queries import Paged, Selection
-from ghtide.web.site import ThisSite
+from ghtide.web.dependencies import Paged, Selection, ThisSite
+from ghtide.web.responses import describe_error, render
 
 router = APIRouter(include_in_schema=False)
 
 _PAGE_SIZE = 30
-_LONGEST_PAYLOAD = 30_000
+_MAX_PAYLOAD_LENGTH = 30_000
 _TYPES = {type: aliases[0] for type, aliases in ALIASES.items()}
 
 
-class _Asked(Paged, Selection):
-    pass
+class _EventsParams(Paged, Selection):
+    """The query parameters of the event browser."""
 
 
 @router.get("/events")
-def events(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
+def events(request: Request, params: Annotated[_EventsParams, Query()], site: ThisSite) -> Response:
+    """A page of the lake's events, newest first."""
+
     def read(corpus: Corpus) -> dict[str, Any]:
-        event_filter = asked.event_filter(request, corpus.snapshot)
-        events, next = page_of_events(corpus, event_filter, _PAGE_SIZE, asked.after)
+        event_filter = params.event_filter(request, corpus.snapshot)
+        events, next = page_of_events(corpus, event_filter, _PAGE_SIZE, params.after)
         gaps = warnings(corpus.snapshot, event_filter, "events")
-        return {"events": list(map(_shown, events)), "next": next, "warnings": gaps}
+        return {"events": list(map(_event_row, events)), "next": next, "warnings": gaps}
 
     status, problem, found = 200, None, None
     try:
         found = site.searcher.read(read) if site.lake.snapshot().all_files else None
     except (UsageError, TransientError) as error:
-        status, problem = describe(error)
+        status, problem = describe_error(error)
     return render(
-        request, "events.html", status, asked=asked, found=found, problem=problem, types=_TYPES
+        request, "events.html", status, asked=params, found=found, problem=problem, types=_TYPES
     )
 
 
 def _action(event: Event) -> str | None:
-    """What happened, where the event's own action says less or nothing."""
+    """The action to show for an event, which may be more exact than its own."""
     fields = event.fields
     if event.type == "PullRequestReviewEvent" and event.action == "created" and fields.review_state:
         return fields.review_state.replace("_", " ")
@@ -56,7 +56,7 @@ def _action(event: Event) -> str | None:
     return None if event.type in ("WatchEvent", "ForkEvent") else event.action
 
 
-def _shown(event: Event) -> dict[str, Any]:
+def _event_row(event: Event) -> dict[str, Any]:
     summary = summarise(event)
     message = next((commit.message for commit in reversed(event.commits or ())), None)
     headline = (
@@ -75,5 +75,5 @@ def _shown(event: Event) -> dict[str, Any]:
         "headline": headline,
         # A payload's own URL may be anything, such as a script.
         "url": url if url.startswith("https://github.com/") else None,
-        "payload": payload[:_LONGEST_PAYLOAD] + ("\n…" if payload[_LONGEST_PAYLOAD:] else ""),
+        "payload": payload[:_MAX_PAYLOAD_LENGTH] + ("\n…" if payload[_MAX_PAYLOAD_LENGTH:] else ""),
     }

@@ -11,8 +11,8 @@ from ghtide.search.corpus import Corpus
 from ghtide.search.pushes import MESSAGE, find_pushes
 from ghtide.search.terms import Terms
 from ghtide.web.access import COOKIE
-from ghtide.web.site import Site, ThisSite
-from ghtide.web.streaming import stream
+from ghtide.web.dependencies import Site, ThisSite
+from ghtide.web.responses import stream
 
 health_router = APIRouter(include_in_schema=False)
 miner_router = APIRouter(include_in_schema=False)
@@ -41,6 +41,7 @@ async def health() -> dict[str, str]:
 
 @miner_router.api_route("/mine", methods=_METHODS)
 def mine(request: Request, site: ThisSite) -> dict[str, str]:
+    """Starts the miner."""
     # This GET changes something. Over plain HTTP a browser need not say where a link to it was,
     # so its cookie is not enough.
     by_cookie = COOKIE in request.cookies and "authorization" not in request.headers
@@ -51,11 +52,12 @@ def mine(request: Request, site: ThisSite) -> dict[str, str]:
 
 @miner_router.api_route("/logs", methods=_METHODS)
 async def logs(site: ThisSite) -> dict[str, str]:
+    """The miner's recent log."""
     return {"result": site.miner.logs()}
 
 
-async def _given(request: Request) -> dict[str, Any]:
-    """The query string, and over it the body: JSON whatever its content type says, or a form."""
+async def _parameters(request: Request) -> dict[str, Any]:
+    """The query string, overridden by the body: a form, or JSON under any content type."""
     body = (await request.body()).strip()
     given: dict[str, Any] = dict(request.query_params)
     try:
@@ -69,28 +71,30 @@ async def _given(request: Request) -> dict[str, Any]:
 
 
 def _is_form(body: bytes) -> bool:
-    """`curl -d` calls JSON a form too."""
+    """Whether a body is really a form. `curl -d` labels JSON as one too."""
     return b"=" in body and not body.startswith((b"{", b"["))
 
 
-_Given = Annotated[dict[str, Any], Depends(_given)]
+_Parameters = Annotated[dict[str, Any], Depends(_parameters)]
 
 
 @query_router.api_route("/query", methods=_METHODS)
-def query(request: Request, given: _Given, site: ThisSite) -> Response:
-    asked = _read(given, _Query)
-    return _pushes(request, site, MESSAGE, Terms(asked.query), asked.limit)
+def query(request: Request, given: _Parameters, site: ThisSite) -> Response:
+    """The pushes with a commit message that has a text."""
+    params = _convert(given, _Query)
+    return _pushes(request, site, MESSAGE, Terms(params.query), params.limit)
 
 
 @query_router.api_route("/query-regex", methods=_METHODS)
-def query_regex(request: Request, given: _Given, site: ThisSite) -> Response:
-    asked = _read(given, _RegexQuery)
+def query_regex(request: Request, given: _Parameters, site: ThisSite) -> Response:
+    """The pushes in which a field matches a regular expression."""
+    params = _convert(given, _RegexQuery)
     return _pushes(
-        request, site, asked.field, Terms(asked.regex, regex=True, ignore_case=True), asked.limit
+        request, site, params.field, Terms(params.regex, regex=True, ignore_case=True), params.limit
     )
 
 
-def _read(given: dict[str, Any], type: type[T]) -> T:
+def _convert(given: dict[str, Any], type: type[T]) -> T:
     try:
         return msgspec.convert(given, type, strict=False)
     except msgspec.ValidationError as error:

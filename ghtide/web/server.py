@@ -1,13 +1,17 @@
-"""Listens, and runs the app."""
+"""Builds the web app from its routers, and serves it."""
 
 import logging
 import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
 import uvicorn
+from fastapi import Depends, FastAPI, Request
+from fastapi.staticfiles import StaticFiles
 
+from ghtide import __version__
 from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.miner.miner import Miner
@@ -15,15 +19,54 @@ from ghtide.query.latest import Latest
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.search.searcher import open_searcher
 from ghtide.stores.lake.metadata import read_ledger
-from ghtide.web.access import TOKEN_VARIABLE, Access
-from ghtide.web.app import create_app
-from ghtide.web.site import Site
+from ghtide.web import api, browsing, ghminer, metrics, overview, searching
+from ghtide.web.access import TOKEN_VARIABLE, Access, SecurityMiddleware, sign_in_router
+from ghtide.web.dependencies import Site
+from ghtide.web.rankings.routes import router as rankings_router
+from ghtide.web.responses import handle_errors
+
+ROUTERS = [
+    ("overview", overview.router),
+    ("overview", api.miner_router),
+    ("overview", ghminer.miner_router),
+    ("health", ghminer.health_router),
+    ("search", searching.router),
+    ("search", api.search_router),
+    ("search", api.description_router),
+    ("search", ghminer.query_router),
+    ("events", browsing.router),
+    ("events", api.events_router),
+    ("rankings", rankings_router),
+    ("metrics", metrics.router),
+]
+"""Each router with its part of the server, which decides who may use it."""
 
 log = logging.getLogger(__name__)
 
 
+def create_app(site: Site, access: Access) -> FastAPI:
+    """Builds the app, with every router behind its access check."""
+    app = FastAPI(title="ghtide", version=__version__, openapi_url=None, redirect_slashes=False)
+    app.state.access, app.state.site = access, site
+    for part, router in ROUTERS:
+        app.include_router(router, dependencies=[_access_check(access, part)])
+    app.include_router(sign_in_router)
+    app.mount("/static", StaticFiles(packages=[("ghtide.web", "static")]))
+    app.add_middleware(SecurityMiddleware)
+    handle_errors(app)
+    return app
+
+
+def _access_check(access: Access, part: str) -> Any:
+    async def admit(request: Request) -> None:
+        request.state.part = part
+        access.admit(request, part)
+
+    return Depends(admit)
+
+
 class Server(uvicorn.Server):
-    """It listens from the start, so `url` has the real port and no request comes too early."""
+    """The app on a socket that already listens, so `url` has the real port from the start."""
 
     def __init__(self, site: Site, access: Access, listening: socket.socket) -> None:
         config = uvicorn.Config(
@@ -42,6 +85,7 @@ class Server(uvicorn.Server):
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     def serve_forever(self) -> None:
+        """Handles requests until a signal stops the server."""
         self.run([self._listening])
 
 
@@ -49,10 +93,11 @@ class Server(uvicorn.Server):
 def open_server(
     settings: Settings, token: str | None = None, allowed_hosts: Sequence[str] = ()
 ) -> Iterator[Server]:
+    """Opens the lake, the miner and the socket, and yields a server that is ready to run."""
     access = Access(settings.host, token, settings.public_pages, allowed_hosts)
     miner, lake = Miner(settings), Latest(settings.store)
     # A lake or a file of places that cannot be read stops the server now.
-    read_ledger(lake.snapshot())  # once, where each of the server's threads would start to
+    read_ledger(lake.snapshot())  # fills the cache once, not in each of the server's threads
     Geocoder(settings.places)
     with (
         _listen(settings.host, settings.port) as listening,

@@ -14,7 +14,7 @@ from ghtide.wording import counted, size
 
 
 def link(path: str, parameters: Mapping[str, Any] = {}, /, **changes: Any) -> str:
-    """A URL with a query. Parameters that are empty or false are left out."""
+    """A URL with a query string. Parameters that are empty or false are left out."""
     query = {name: value for name, value in {**parameters, **changes}.items() if value}
     return f"{path}?{urlencode(query, doseq=True)}" if query else path
 
@@ -24,7 +24,7 @@ def _minute(time: datetime) -> str:
 
 
 def _sentence(message: str) -> str:
-    """Messages are written to follow 'error:' in a terminal."""
+    """Capitalises and punctuates a message, which is written to follow `error:`."""
     return f"{message[:1].upper()}{message[1:]}{'' if message.endswith(('.', '?')) else '.'}"
 
 

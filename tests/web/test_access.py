@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 import ghtide
 from ghtide.web.access import Access
-from ghtide.web.app import ROUTERS
+from ghtide.web.server import ROUTERS
 from tests.support.cli import cli
 from tests.support.web import serving
 

@@ -13,9 +13,9 @@ from ghtide.rankings import choosing
 from ghtide.rankings.boards import Standing
 from ghtide.rankings.directory import Account
 from ghtide.rankings.queries import ages_of, fact_times, ranks_of
-from ghtide.web.answers import PROBLEMS
-from ghtide.web.rankings.state import shown
-from ghtide.web.rankings.views import DEFAULT_LANGUAGE, PAGE
+from ghtide.web.dependencies import current_rankings
+from ghtide.web.rankings.views import DEFAULT_LANGUAGE, PAGE_SIZE
+from ghtide.web.responses import PROBLEMS
 
 router = APIRouter(prefix="/api/v0", tags=["Git Awards"], responses=PROBLEMS)
 
@@ -31,22 +31,24 @@ def users(
     board: str = "people",
 ) -> JSONResponse:
     """A page of a board. As in Git Awards, a name that nothing has gives an empty one."""
-    boards, geocoder, *_ = shown(request)
+    boards, geocoder, *_ = current_rankings(request)
     kind = choosing.choose_kind(board)
     digits = re.match(r"\s*0*([0-9]{1,9})", page)
     number = max(int(digits[1]), 1) if digits else 1
-    answer: dict[str, Any] = {"users": [], "page": number, "total_pages": 0, "total_count": 0}
+    empty: dict[str, Any] = {"users": [], "page": number, "total_pages": 0, "total_count": 0}
     city, country = {"world": ("", ""), "country": ("", country)}.get(type, (city, country))
     try:
         name = choosing.choose_language(boards, _language(language))
         chosen = boards.board(kind, name, choosing.choose_place(boards, geocoder, country, city))
     except UsageError as error:
-        return JSONResponse(answer | {"message": str(error)})
+        return JSONResponse(empty | {"message": str(error)})
     return JSONResponse(
-        answer
+        empty
         | {
-            "users": list(map(_listed, boards.standings(chosen, (number - 1) * PAGE, PAGE))),
-            "total_pages": ceil(chosen.size / PAGE),
+            "users": list(
+                map(_board_row, boards.standings(chosen, (number - 1) * PAGE_SIZE, PAGE_SIZE))
+            ),
+            "total_pages": ceil(chosen.size / PAGE_SIZE),
             "total_count": chosen.size,
             "language": name,
             "location_name": chosen.place and chosen.place.label,
@@ -58,8 +60,9 @@ def users(
 @router.get("/users/{login}")
 def user(request: Request, login: str, board: str = "people") -> JSONResponse:
     """An account's ranks in each language, by falling score."""
-    boards, kind = shown(request).boards, choosing.choose_kind(board)
-    if (account := boards.directory.account(login.strip())) is None:
+    boards, kind = current_rankings(request).boards, choosing.choose_kind(board)
+    account = boards.directory.account(login.strip())
+    if account is None:
         raise HTTPException(404, "the lake knows no such account")
     standings = [one for one in boards.standings_of(account) if one.kind == kind]
     rankings = [
@@ -75,13 +78,13 @@ def user(request: Request, login: str, board: str = "people") -> JSONResponse:
 @router.get("/languages")
 def languages(request: Request, sort: str = "alphabetical") -> JSONResponse:
     """In alphabetical order, or with `sort=popularity` by how many people each ranks."""
-    names = list(shown(request).boards.languages("people"))
+    names = list(current_rankings(request).boards.languages("people"))
     is_alphabetical = sort.lower() in ("", "alphabetical")
     return JSONResponse({"languages": sorted(names, key=str.lower) if is_alphabetical else names})
 
 
 def _language(text: str) -> str:
-    """Clients send C++ encoded twice, or not at all, which leaves spaces."""
+    """A language from the query. Clients send C++ encoded twice, or with spaces for the `+`s."""
     return re.sub("(?<=[cC])  $", "++", unquote(text)).strip() or DEFAULT_LANGUAGE
 
 
@@ -95,6 +98,6 @@ def _user(account: Account) -> dict[str, Any]:
     }
 
 
-def _listed(standing: Standing) -> dict[str, Any]:
+def _board_row(standing: Standing) -> dict[str, Any]:
     ranks = {name: rank for name, rank in ranks_of(standing).items() if name.endswith("_rank")}
     return _user(standing.account) | {"stars_count": standing.stars} | ranks

@@ -1,42 +1,106 @@
-"""The server's pages, badges and completions."""
+"""The rankings' pages, badges and completions on the server, and the refresh of a profile."""
 
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from math import ceil
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from ghtide.errors import UsageError
+from ghtide.config import Settings
+from ghtide.errors import GhtideError, UsageError
 from ghtide.events.names import parse_login
 from ghtide.rankings import choosing
 from ghtide.rankings.boards import Standing
-from ghtide.rankings.live import Shown
-from ghtide.rankings.places.place import Place
+from ghtide.rankings.live import LiveBoards, Shown
+from ghtide.rankings.places.place import Place, country_names
 from ghtide.rankings.stored import Kind
 from ghtide.sources.github import has_token
-from ghtide.web.pages import render
-from ghtide.web.rankings import refresh
-from ghtide.web.rankings.badge import Scope, badge
-from ghtide.web.rankings.state import shown
+from ghtide.web.dependencies import ThisSite, current_rankings
+from ghtide.web.rankings import api
 from ghtide.web.rankings.views import (
     DEFAULT_LANGUAGE,
-    MOST_LINKS,
-    PAGE,
+    MAX_LINKS,
+    PAGE_SIZE,
+    Scope,
+    badge,
     best_of,
     board_view,
     profile_view,
 )
-from ghtide.web.site import ThisSite
-from ghtide.web.templating import link
+from ghtide.web.responses import render
+from ghtide.web.templating import link, templates
+from ghtide.wording import counted
 
-router = APIRouter(prefix="/rankings", include_in_schema=False)
+log = logging.getLogger(__name__)
+
+_REQUESTS_PER_REFRESH = 50
+"""Each request gives up to a hundred repositories."""
+_SECONDS_BETWEEN_REFRESHES = 600
+_REFRESHES_PER_HOUR = 60
+"""For all visitors together, so that they spend little of the operator's quota."""
+
+_pages = APIRouter(prefix="/rankings", include_in_schema=False)
 
 _Name = Annotated[str, Query(max_length=255)]
 _COMPLETIONS = 10
 
 
+class _RefreshLimiter:
+    """Limits how often visitors may refresh one profile, and all profiles together."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._granted: deque[tuple[float, str]] = deque(maxlen=_REFRESHES_PER_HOUR)
+
+    def take(self, login: str) -> None:
+        """Raises a 429 that says how long to wait, unless the login may be refreshed now."""
+        with self._lock:
+            now = time.monotonic()
+            free_at = [
+                at + _SECONDS_BETWEEN_REFRESHES
+                for at, refreshed in self._granted
+                if refreshed == login
+            ]
+            if len(self._granted) == _REFRESHES_PER_HOUR:
+                free_at.append(self._granted[0][0] + 3600)
+            seconds = ceil(max(free_at, default=now) - now)
+            if seconds > 0:
+                wait = counted(ceil(seconds / 60), "minute")
+                raise HTTPException(
+                    429,
+                    f"refreshes are limited; try again in {wait}",
+                    {"Retry-After": str(seconds)},
+                )
+            self._granted.append((now, login))
+
+
+def _fetch_profile(login: str, settings: Settings) -> None:
+    """Adds the account and its public repositories to the lake, as GitHub has them now."""
+    from ghtide.enrichment.jobs import enrich_profiles
+
+    # Fresh settings, so that the server's filter, timeouts and private repositories do not apply.
+    own = Settings(
+        store=settings.store,
+        github_api_url=settings.github_api_url,
+        max_requests=_REQUESTS_PER_REFRESH,
+    )
+    try:
+        enrich_profiles(own, [login])
+    except GhtideError as error:
+        log.warning("a refresh failed: %s", error)
+        raise HTTPException(502, "GitHub did not give the profile; try again later") from None
+
+
 class _Links:
-    """Where the templates find things. A static site has the same methods."""
+    """The URLs that the templates link to. The static site has the same methods."""
 
     def board(self, kind: Kind, language: str, place: Place | None, page: int = 1) -> str:
         return link(
@@ -63,7 +127,7 @@ class _Links:
 _LINKS = _Links()
 
 
-@router.get("")
+@_pages.get("")
 def board_page(
     request: Request,
     language: _Name = "",
@@ -73,64 +137,71 @@ def board_page(
     board: _Name = "people",
     page: Annotated[int, Query(ge=1, le=10**9)] = 1,
 ) -> HTMLResponse:
-    now, kind = shown(request), choosing.choose_kind(board)
-    boards = now.boards
+    """One page of a language's board in a place."""
+    rankings, kind = current_rankings(request), choosing.choose_kind(board)
+    boards = rankings.boards
     if not boards.manifest.languages:
-        return _page(request, now, "nothing.html")
+        return _page(request, rankings, "nothing.html")
     known = list(boards.languages(kind) or boards.manifest.languages)
     language = language or (DEFAULT_LANGUAGE if DEFAULT_LANGUAGE in known else known[0])
     try:
         name = choosing.choose_language(boards, language)
         if place:
-            where = choosing.choose_any_place(boards, now.geocoder, place)
+            where = choosing.choose_any_place(boards, rankings.geocoder, place)
         else:
-            where = choosing.choose_place(boards, now.geocoder, country, city)
+            where = choosing.choose_place(boards, rankings.geocoder, country, city)
     except UsageError as error:
         typed = {"kind": kind, "language": language, "place": place or city or country}
         return _page(
-            request, now, "unknown.html", 404, message=str(error), languages=known, **typed
+            request, rankings, "unknown.html", 404, message=str(error), languages=known, **typed
         )
-    view = board_view(boards, boards.board(kind, name, where), page, PAGE, MOST_LINKS)
-    return _page(request, now, "board.html", **view)
+    view = board_view(boards, boards.board(kind, name, where), page, PAGE_SIZE, MAX_LINKS)
+    return _page(request, rankings, "board.html", **view)
 
 
-@router.get("/users")
+@_pages.get("/users")
 def search_page(request: Request, q: _Name = "") -> Response:
-    now = shown(request)
-    directory = now.boards.directory
-    if account := directory.account(login := _typed_login(q)):
+    """Redirects to the profile with a login, or lists similar logins."""
+    rankings = current_rankings(request)
+    directory = rankings.boards.directory
+    login = _typed_login(q)
+    account = directory.account(login)
+    if account:
         return RedirectResponse(_LINKS.user(account.login), 303)
     near = directory.login_near(login) if login else None
-    logins = dict.fromkeys([*directory.logins_from(login, PAGE), *filter(None, [near])])
+    logins = dict.fromkeys([*directory.logins_from(login, PAGE_SIZE), *filter(None, [near])])
     found = list(map(directory.account, logins)) if login else []
-    return _page(request, now, "search.html", query=q, found=found, login=login)
+    return _page(request, rankings, "search.html", query=q, found=found, login=login)
 
 
-@router.get("/users/{login}")
+@_pages.get("/users/{login}")
 def profile_page(request: Request, login: str, refreshed: str = "") -> HTMLResponse:
-    now = shown(request)
-    if (account := now.boards.directory.account(login)) is None:
-        near = now.boards.directory.login_near(login)
-        found = [now.boards.directory.account(near)] if near else []
-        return _page(request, now, "search.html", 404, query="", found=found, login=login)
-    view = profile_view(now.boards, account)
-    return _page(request, now, "profile.html", refreshed=refreshed, **view)
+    """An account's ranks in each language."""
+    rankings = current_rankings(request)
+    account = rankings.boards.directory.account(login)
+    if account is None:
+        near = rankings.boards.directory.login_near(login)
+        found = [rankings.boards.directory.account(near)] if near else []
+        return _page(request, rankings, "search.html", 404, query="", found=found, login=login)
+    view = profile_view(rankings.boards, account)
+    return _page(request, rankings, "profile.html", refreshed=refreshed, **view)
 
 
-@router.post("/users/{login}/refresh")
+@_pages.post("/users/{login}/refresh")
 def refresh_profile(request: Request, site: ThisSite, login: str) -> Response:
+    """Fetches a profile from GitHub again, if the server has a token."""
     login = parse_login(login)
     request.app.state.refreshes.take(login)
     if has_token():
-        before = shown(request).boards.directory.account(login)
-        refresh.fetch(login, site.settings)
-        after = before and shown(request).boards.directory.account_with_id(before.id)
+        before = current_rankings(request).boards.directory.account(login)
+        _fetch_profile(login, site.settings)
+        after = before and current_rankings(request).boards.directory.account_with_id(before.id)
         login = after.login if after else login  # the account may have been renamed
     outcome = "fetched" if has_token() else "from-lake"
     return RedirectResponse(link(_LINKS.user(login), refreshed=outcome), 303)
 
 
-@router.get("/users/{login}/badge.svg")
+@_pages.get("/users/{login}/badge.svg")
 def badge_image(
     request: Request,
     login: str,
@@ -138,7 +209,8 @@ def badge_image(
     board: _Name = "",
     scope: Scope | None = None,
 ) -> Response:
-    boards = shown(request).boards
+    """An account's badge for a README."""
+    boards = current_rankings(request).boards
     account = boards.directory.account(login)
     standings = [
         one
@@ -150,16 +222,17 @@ def badge_image(
     return Response(drawn, 200 if account else 404, media_type="image/svg+xml")
 
 
-@router.get("/complete/{what}")
+@_pages.get("/complete/{what}")
 def completions(request: Request, what: str, q: _Name = "") -> list[str]:
-    now = shown(request)
-    directory = now.boards.directory
+    """Suggestions for the start of a login or a place."""
+    rankings = current_rankings(request)
+    directory = rankings.boards.directory
     if what == "users":
         return directory.logins_from(_typed_login(q), _COMPLETIONS)
     if what != "places":
         raise HTTPException(404, "only users and places are completed")
     places = directory.places_from(q, _COMPLETIONS)
-    meant = now.geocoder.place(q)  # München, say, whose label starts otherwise
+    meant = rankings.geocoder.place(q)  # München, say, whose label starts otherwise
     if meant and meant not in places and directory.number_of(meant) is not None:
         places.append(meant)
     return [place.label for place in places]
@@ -173,11 +246,11 @@ def _typed_login(text: str) -> str:
 
 
 def _page(
-    request: Request, now: Shown, template: str, status: int = 200, **values: Any
+    request: Request, rankings: Shown, template: str, status: int = 200, **values: Any
 ) -> HTMLResponse:
-    warnings = list(now.boards.manifest.warnings)
-    if now.is_behind:
-        built = f"{now.boards.manifest.built_at:%Y-%m-%d %H:%M}"
+    warnings = list(rankings.boards.manifest.warnings)
+    if rankings.is_behind:
+        built = f"{rankings.boards.manifest.built_at:%Y-%m-%d %H:%M}"
         warnings.insert(0, f"these ranks are from {built}; newer facts will be ranked shortly")
     return render(
         request,
@@ -191,3 +264,28 @@ def _page(
         warnings=warnings,
         **values,
     )
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    site = app.state.site
+    app.state.boards = LiveBoards(site.lake, site.settings.places, site.settings.bot_rule())
+    app.state.refreshes = _RefreshLimiter()
+    await run_in_threadpool(_warm_up, app.state.boards)
+    yield
+    app.state.boards.close()
+
+
+def _warm_up(live: LiveBoards) -> None:
+    """Loads the templates and the default board, so that the first visitor need not wait."""
+    for name in templates.list_templates():
+        if name.startswith(("rankings/", "base.", "parts.")):
+            templates.get_template(name)
+    country_names()
+    if boards := live.open_if_built():
+        board_view(boards, boards.board("people", DEFAULT_LANGUAGE), 1, PAGE_SIZE, MAX_LINKS)
+
+
+router = APIRouter(lifespan=_lifespan)
+router.include_router(api.router)
+router.include_router(_pages)

@@ -17,14 +17,13 @@ from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.place import Place
 from ghtide.rankings.queries import open_boards
 from ghtide.rankings.stored import KINDS, Kind
-from ghtide.web.rankings.badge import badge
-from ghtide.web.rankings.views import board_view, profile_view
+from ghtide.web.rankings.views import badge, board_view, profile_view
 from ghtide.web.templating import templates
 
 MOST_ROWS = 200_000
 
-_MARK = ".ghtide-rankings"
-_OURS = ("index.html", "boards", "users", "assets")
+_MARKER_FILE = ".ghtide-rankings"
+_SITE_FILES = ("index.html", "boards", "users", "assets")
 _ASSETS = ("icon.svg", "shell.css", "rankings.css", "rankings.js")
 
 
@@ -38,9 +37,9 @@ def write_site(
     limit: int = 100,
     avatars: bool = False,
 ) -> int:
-    """The first `limit` rows of each board, and whoever is in them. Says how many files it wrote.
+    """Writes the first `limit` rows of each board and their profiles. Returns the file count.
 
-    It replaces the site that it wrote there before, and leaves other files alone.
+    It replaces a site that it wrote in the folder before, and leaves other files alone.
     """
     boards, geocoder = open_boards(settings)
     only = language and choosing.choose_language(boards, language)
@@ -48,14 +47,15 @@ def write_site(
     chosen, rows = [], 0
     for board in _boards_in(boards, only, area):
         chosen.append(board)
-        if (rows := rows + choosing.choose_rows(limit, board)) > MOST_ROWS:
+        rows += choosing.choose_rows(limit, board)
+        if rows > MOST_ROWS:
             raise UsageError(
                 f"the site would have over {MOST_ROWS:,} rows; "
                 "give --language, --country, --city or a lower --limit"
             )
     if not chosen:
         raise UsageError("no one is ranked there, so there is no site to write")
-    site = _Site(_emptied(Path(folder)), boards, chosen, avatars)
+    site = _SiteWriter(_clear_site(Path(folder)), boards, chosen, avatars)
     site.write(limit)
     return site.written
 
@@ -73,21 +73,24 @@ def _boards_in(boards: Boards, language: str | None, area: Place | None) -> Iter
             yield from and_within(top) if top.size else ()
 
 
-def _emptied(folder: Path) -> Path:
+def _clear_site(folder: Path) -> Path:
     if folder.is_file():
         raise UsageError(f"--site {str(folder)!r} is a file; give a folder")
-    there = [folder / name for name in _OURS if (folder / name).exists()]
-    if there and not (folder / _MARK).exists():
-        raise UsageError(f"{there[0]} is not ghtide's to replace; give --site another folder")
+    existing = [folder / name for name in _SITE_FILES if (folder / name).exists()]
+    if existing and not (folder / _MARKER_FILE).exists():
+        raise UsageError(f"{existing[0]} is not ghtide's to replace; give --site another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).write_text("1\n")  # the site's format
-    for path in there:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    (folder / _MARKER_FILE).write_text("1\n")  # the site's format
+    for path in existing:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     return folder
 
 
-class _Site:
-    """Its links are relative to the page that is being written."""
+class _SiteWriter:
+    """Writes the site's files, and gives templates links relative to the page being written."""
 
     def __init__(self, root: Path, boards: Boards, chosen: list[Board], avatars: bool) -> None:
         self._root, self._boards, self._chosen, self._avatars = root, boards, chosen, avatars
@@ -147,9 +150,11 @@ class _Site:
 
 def _path_of(board: Board) -> str:
     parts = ["boards", board.kind, _slug(board.language)]
-    if place := board.place:
+    place = board.place
+    if place:
         parts.append(place.country_code.lower())
-        parts += [_slug(" ".join(filter(None, (place.city, place.region))))] if place.city else []
+    if place and place.city:
+        parts.append(_slug(" ".join(filter(None, (place.city, place.region)))))
     return "/".join([*parts, "index.html"])
 
 
@@ -159,7 +164,7 @@ def _badge_path(standing: Standing) -> str:
 
 
 def _slug(name: str) -> str:
-    """Safe as a file's name and in a URL. Where that costs letters, a hash keeps names apart."""
+    """A name made safe for files and URLs. If that loses letters, a hash keeps names apart."""
     plain = name.lower().replace("++", "pp").replace("#", "sharp").replace(" ", "-")
     if re.fullmatch("[a-z0-9][a-z0-9_-]{0,99}", plain):
         return plain
