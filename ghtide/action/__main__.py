@@ -4,7 +4,8 @@ import os
 import sys
 
 from ghtide.action.steps import act
-from ghtide.cli.main import outcome_of, tune_memory
+from ghtide.cli.program import outcome_of
+from ghtide.pipeline.tuning import tune_memory
 
 if __name__ == "__main__":
     tune_memory()
