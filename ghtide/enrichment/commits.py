@@ -1,4 +1,4 @@
-"""The commits of stored pushes that list none, or only their first twenty."""
+"""Fetches the commits of stored pushes that list none, or only their first twenty."""
 
 import logging
 from collections.abc import Iterator
@@ -20,33 +20,34 @@ from ghtide.wording import counted
 log = logging.getLogger(__name__)
 
 _JOB = "commits"
-_AT_ONCE = 20_000
-# What is gone at one address need not be at another, and the first may have been a mistake.
-_DUE = """(
+PUSHES_PER_QUERY = 20_000
+"""How many pushes are read from the lake, and held in memory, at a time."""
+# A push that was gone at another API address is tried again, as that address may have been wrong.
+_UNENRICHED = """(
     FROM unenriched_pushes UNION ALL FROM events WHERE key IN (
         SELECT key FROM outcomes_files WHERE outcome IN ('enriched', 'partly enriched', 'gone')
         GROUP BY key HAVING bool_and(outcome = 'gone' AND source <> $source)
     )
 )"""
-_NEEDS = f"""
+_COUNTS = f"""
 SELECT count(*), count(DISTINCT repo), coalesce(sum((unlisted + 19) // 100), 0)::BIGINT
-FROM {_DUE} WHERE {{}}
+FROM {_UNENRICHED} WHERE {{}}
 """
 _NEWEST = f"""
-FROM {_DUE} WHERE {{}} AND (created_at, key) < ($before::TIMESTAMPTZ, $key)
-ORDER BY created_at DESC, key DESC LIMIT {_AT_ONCE}
+FROM {_UNENRICHED} WHERE {{}} AND (created_at, key) < ($before::TIMESTAMPTZ, $key)
+ORDER BY created_at DESC, key DESC LIMIT $limit
 """
 
 
 def fill_commits(session: Session) -> None:
-    """Newest first. Keywords choose no push, since its messages are what is not known yet."""
+    """Enriches the selected pushes, newest first. Keywords are ignored, as they need messages."""
     event_filter, recorder = session.event_filter, session.recorder
     types = frozenset({"PushEvent"}) if event_filter.keywords else event_filter.types
     condition, parameters = where(
         replace(event_filter, keywords=frozenset(), types=types), "events"
     )
     parameters = parameters | {"source": session.github.url}
-    [(pushes, repos, more_pages)] = session.rows(_NEEDS.format(condition), **parameters)
+    [(pushes, repos, more_pages)] = session.rows(_COUNTS.format(condition), **parameters)
     if filtered_blindly(read_ledger(recorder.snapshot), event_filter.start, event_filter.end):
         log.warning("%s", NO_MESSAGES)
     work = f"{counted(pushes, 'push event')} with commits unlisted"
@@ -84,8 +85,11 @@ def _newest_first(
 ) -> Iterator[Event]:
     last = {"before": "infinity", "key": ""}
     while True:
-        rows = session.table(_NEWEST.format(condition), **parameters, **last)
-        yield from (pushes := events_from(conformed(rows, EVENTS)))
-        if len(pushes) < _AT_ONCE:
+        rows = session.table(
+            _NEWEST.format(condition), **parameters, **last, limit=PUSHES_PER_QUERY
+        )
+        pushes = events_from(conformed(rows, EVENTS))
+        yield from pushes
+        if len(pushes) < PUSHES_PER_QUERY:
             return
         last = {"before": pushes[-1].created_at.isoformat(), "key": pushes[-1].key}

@@ -10,7 +10,7 @@ from ghtide.enrichment.session import Session
 from ghtide.sources.github import timelines
 from ghtide.sources.github.facts import Comment, History, IssueEvent
 from ghtide.sources.github.graphql import Failed
-from ghtide.sources.github.timelines import Wanted
+from ghtide.sources.github.timelines import IssueRef
 
 _STORED = """
 SELECT repo_id, number, kind, id, position, state, updated_at FROM (
@@ -20,14 +20,14 @@ SELECT repo_id, number, kind, id, position, state, updated_at FROM (
 ) WHERE list_contains($repo_ids, repo_id) AND list_contains($numbers, number)
 """
 _COMMENTS = ("comment", "review", "review_comment")
-_Stored = dict[tuple[str, str | None], tuple[Any, ...]]
-"""By kind and id, what tells one version from another: position, state and `updated_at`."""
+_Versions = dict[tuple[str, str | None], tuple[Any, ...]]
+"""The position, state and `updated_at` of an issue's stored rows, by kind and id."""
 
 
 def fetch(
-    session: Session, job: str, wanted: Sequence[Wanted], compare: bool
-) -> Iterator[list[tuple[Wanted, History | Failed]]]:
-    """Gives each batch once it is added. There is no need to `compare` if the lake has none."""
+    session: Session, job: str, wanted: Sequence[IssueRef], compare: bool
+) -> Iterator[list[tuple[IssueRef, History | Failed]]]:
+    """Fetches and records issues, yielding each batch. With `compare`, only changes are kept."""
     for batch in timelines.histories(session.github, wanted):
         histories = [found for _, found in batch if isinstance(found, History)]
         stored = _stored(session, histories) if compare and histories else {}
@@ -35,15 +35,15 @@ def fetch(
             if isinstance(found, Failed):
                 session.fail(job, f"{repo}#{number}", found.reason)
             else:
-                its = stored.get((found.issue.repo_id, number))
-                session.recorder.add_history(_changes(found, its) if its else found)
+                versions = stored.get((found.issue.repo_id, number))
+                session.recorder.add_history(_changes(found, versions) if versions else found)
         yield batch
 
 
-def _stored(session: Session, histories: list[History]) -> dict[tuple[int | None, int], _Stored]:
+def _stored(session: Session, histories: list[History]) -> dict[tuple[int | None, int], _Versions]:
     repo_ids = list({history.issue.repo_id or 0 for history in histories})
     numbers = [history.issue.number for history in histories]
-    stored: dict[tuple[int | None, int], _Stored] = defaultdict(dict)
+    stored: dict[tuple[int | None, int], _Versions] = defaultdict(dict)
     for repo_id, number, kind, id, *version in session.rows(
         _STORED, repo_ids=repo_ids, numbers=numbers
     ):
@@ -51,16 +51,18 @@ def _stored(session: Session, histories: list[History]) -> dict[tuple[int | None
     return stored
 
 
-def _changes(history: History, stored: _Stored) -> History:
-    """What is new or edited, and a row marked `gone` for each thing that was deleted."""
+def _changes(history: History, stored: _Versions) -> History:
+    """The new or edited rows of a history, and a row marked `gone` for each deleted one."""
     issue = history.issue
     events = [
-        e for e in history.events if stored.pop((e.event, e.id), ()) != (e.position, None, None)
+        event
+        for event in history.events
+        if stored.pop((event.event, event.id), ()) != (event.position, None, None)
     ]
     comments = [
-        c
-        for c in history.comments
-        if stored.pop((c.type, c.id), ()) != (None, c.state, c.updated_at)
+        comment
+        for comment in history.comments
+        if stored.pop((comment.type, comment.id), ()) != (None, comment.state, comment.updated_at)
     ]
     head = None, None, None, issue.repo, issue.repo_id, issue.number
     for (kind, id), (_, _, updated_at) in stored.items():

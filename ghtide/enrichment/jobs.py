@@ -9,8 +9,6 @@ from pathlib import Path
 from ghtide.config import Settings
 from ghtide.enrichment import api, profiles
 from ghtide.enrichment.commits import fill_commits
-from ghtide.enrichment.crawl import Crawl
-from ghtide.enrichment.crawl import crawl as crawl_by_id
 from ghtide.enrichment.dump import import_dump
 from ghtide.enrichment.events import fill_events, fill_pull_requests
 from ghtide.enrichment.history import fill_histories
@@ -26,30 +24,28 @@ from ghtide.stores.lake.writer import open_writer
 log = logging.getLogger(__name__)
 
 _Job = Callable[[Session], None]
-_OF_HISTORY = ("IssuesEvent", "IssueCommentEvent", "PullRequestEvent", "PullRequestReviewEvent")
+_HISTORY_TYPES = ("IssuesEvent", "IssueCommentEvent", "PullRequestEvent", "PullRequestReviewEvent")
 
 
 def enrich(settings: Settings, *, dry_run: bool = False) -> Enrichment:
-    """All that the watch-list needs: events, commits, histories and its people's profiles."""
+    """Fetches all that the watch-list needs: events, commits, histories and profiles."""
     _require_watchlist(settings, "'ghtide enrich'")
     event_filter = settings.filter()
     jobs: list[_Job] = [fill_events]
-    jobs += [fill_commits] if event_filter.admits_type("PushEvent") else []
-    jobs += (
-        [fill_histories, fill_pull_requests]
-        if any(map(event_filter.admits_type, _OF_HISTORY))
-        else []
-    )
-    return _run(settings, [*jobs, profiles.fill_those_in_the_lake], dry_run)
+    if event_filter.admits_type("PushEvent"):
+        jobs.append(fill_commits)
+    if any(map(event_filter.admits_type, _HISTORY_TYPES)):
+        jobs += [fill_histories, fill_pull_requests]
+    return _run(settings, [*jobs, profiles.fill_from_lake], dry_run)
 
 
 def enrich_commits(settings: Settings, *, dry_run: bool = False) -> Enrichment:
-    """Adds to the view commits what stored pushes do not list."""
+    """Fetches the commits that stored pushes do not list, into the view `commits`."""
     return _run(settings, [fill_commits], dry_run, needs_lake=True)
 
 
 def enrich_events(settings: Settings, *, dry_run: bool = False) -> Enrichment:
-    """Stores the repositories' own event feeds, and the pull requests that events speak of."""
+    """Stores the watched repositories' event feeds, and the pull requests that they name."""
     _require_watchlist(settings, "'ghtide enrich events'")
     return _run(settings, [fill_events, fill_pull_requests], dry_run)
 
@@ -72,7 +68,7 @@ def enrich_profiles(
     logins: Iterable[str] = (),
     *,
     places: Iterable[str] = (),
-    crawl: Iterable[Crawl] = (),
+    crawl: Iterable[profiles.Crawl] = (),
     dry_run: bool = False,
 ) -> Enrichment:
     """Fetches these people and the settings' `actors`, those of the places, or all by id.
@@ -80,18 +76,19 @@ def enrich_profiles(
     With none of that, it fetches the people of the lake that the filter selects.
     """
     jobs: list[_Job] = []
-    if named := frozenset(map(parse_login, _listed(logins))) | settings.filter().actors:
+    named = frozenset(map(parse_login, _as_list(logins))) | settings.filter().actors
+    if named:
         jobs.append(partial(profiles.fill_named, logins=named))
-    for place in _listed(places):
+    for place in _as_list(places):
         if not place.strip('"\\ '):
             raise UsageError(f"the place {place!r} is empty; give one like Lisbon")
         jobs.append(partial(profiles.fill_place, place=place))
-    jobs += [partial(crawl_by_id, kind=kind) for kind in crawl]
+    jobs += [partial(profiles.crawl_by_id, kind=kind) for kind in crawl]
     needs_lake = not (jobs or settings.filter().repos)
-    return _run(settings, jobs or [profiles.fill_those_in_the_lake], dry_run, needs_lake)
+    return _run(settings, jobs or [profiles.fill_from_lake], dry_run, needs_lake)
 
 
-def _listed(texts: Iterable[str]) -> Iterable[str]:
+def _as_list(texts: Iterable[str]) -> Iterable[str]:
     return [texts] if isinstance(texts, str) else texts
 
 
@@ -105,10 +102,10 @@ def _require_watchlist(settings: Settings, command: str) -> None:
 def _run(
     settings: Settings, jobs: Sequence[_Job], dry_run: bool, needs_lake: bool = False
 ) -> Enrichment:
-    settings.span()  # a mistake in it is to be reported before a lake is made
+    settings.span()  # reports an invalid range before a lake is created
     with (
         api.enricher_for(settings) as enricher,
-        _lake(settings, dry_run, needs_lake) as lake,
+        _open_lake(settings, dry_run, needs_lake) as lake,
         open_writer(lake) as writer,
     ):
         session = Session(settings, enricher, writer, dry_run)
@@ -128,8 +125,9 @@ def _run(
 
 
 @contextmanager
-def _lake(settings: Settings, dry_run: bool, must_exist: bool) -> Iterator[Lake]:
-    if lake := Lake.open(settings.store) if must_exist else Lake.find(settings.store):
+def _open_lake(settings: Settings, dry_run: bool, must_exist: bool) -> Iterator[Lake]:
+    lake = Lake.open(settings.store) if must_exist else Lake.find(settings.store)
+    if lake:
         yield lake
     elif dry_run:
         with scratch_folder() as nowhere:

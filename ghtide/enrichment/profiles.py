@@ -1,11 +1,11 @@
-"""People's profiles and their repositories: those named, those in the lake, or those of a place."""
+"""Fetches people's profiles and repositories: by login, from the lake, by place or by id."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from math import ceil
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ghtide.enrichment.session import Session
 from ghtide.events.bots import BOT_SUFFIX
 from ghtide.events.filter import Filter
+from ghtide.events.names import owner_of
 from ghtide.events.pushdown import name_conditions
 from ghtide.events.times import DAY, iso
 from ghtide.query.selection import where
@@ -29,7 +30,7 @@ _JOB = "profiles"
 _People = dict[str, set[int]]
 """Logins in lower case, each with the ids of the accounts that the lake has seen under it."""
 
-_IN_THE_LAKE = """
+_PEOPLE_IN_LAKE = """
 WITH public_events AS NOT MATERIALIZED (FROM events WHERE {events}),
 actors AS (
     SELECT actor, actor_id FROM public_events
@@ -45,7 +46,7 @@ SELECT DISTINCT lower(actor), actor_id FROM (
 ) WHERE actor <> ''
 """
 # Owners and authors, whose ids are in no column of actors.
-_IDS = """
+_ACCOUNT_IDS = """
 WITH accounts AS (
     SELECT unnest(json_extract(payload, [
         '$.pull_request.user', '$.pull_request.base.repo.owner', '$.pull_request.head.repo.owner'
@@ -59,12 +60,12 @@ SELECT DISTINCT lower(login), id FROM (
     UNION ALL SELECT actor, actor_id FROM repos_files
 ) WHERE id IS NOT NULL AND lower(login) IN (SELECT unnest($logins))
 """
-_FETCHED = """
+_FRESH_PROFILES = """
 SELECT DISTINCT lower(actor), actor_id FROM users_files
 WHERE (location IS NOT NULL OR gone) AND source = $source
   AND seen_at > $since::TIMESTAMPTZ AND batch > $batch
 """
-_OWNED = """
+_OWNED_REPOS = """
 WITH sightings AS (
     SELECT repo_id, repo, lower(actor) AS owner, gone IS true AS gone, seen_at, batch
     FROM repos_files WHERE repo IS NOT NULL
@@ -82,14 +83,17 @@ QUALIFY NOT gone AND 1 = row_number() OVER (
 )
 """
 
+Crawl = Literal["users", "repos"]
+_CRAWL_JOB = "crawl"
+
 
 class Position(msgspec.Struct, omit_defaults=True):
-    """Where an unfinished job stands. A finished one has none."""
+    """The cursor of an unfinished job. A finished job has none."""
 
     batch: int = 0
-    """Profiles in later batches need no fetching again."""
+    """Profiles stored in a later batch are not fetched again."""
     created_from: datetime = GITHUB_OPENED
-    """A search goes through accounts by when they were created."""
+    """Where a search by place continues. It goes through accounts in order of creation."""
 
 
 class _KnownRepo(NamedTuple):
@@ -101,28 +105,30 @@ class _KnownRepo(NamedTuple):
 
 
 def fill_named(session: Session, logins: frozenset[str]) -> None:
-    """They are fetched however fresh they are, and whether or not they look like bots."""
+    """Fetches the profiles of these logins, even fresh ones and those of bots."""
     named = Filter(actors=logins)
-    job = _Job(
+    job = _ProfileJob(
         session, f"people {filter_id(named)}", Position(session.recorder.snapshot.last_batch)
     )
-    job.run(_without_ids(logins) | _in_the_lake(session, named, is_left_out="false"))
+    job.run(_without_ids(logins) | _people_in_lake(session, named, is_left_out="false"))
 
 
-def fill_those_in_the_lake(session: Session) -> None:
+def fill_from_lake(session: Session) -> None:
+    """Fetches the profiles of the actors and owners that the session's filter selects."""
     event_filter = session.event_filter
-    owners = _without_ids(
-        entry.partition("/")[0] for entry in event_filter.repos if not event_filter.actors
-    )
+    owners = _without_ids(() if event_filter.actors else map(owner_of, event_filter.repos))
     is_bot = session.settings.bot_rule().condition("actor")
-    _Job(session, "the lake", Position()).run(owners | _in_the_lake(session, event_filter, is_bot))
+    _ProfileJob(session, "the lake", Position()).run(
+        owners | _people_in_lake(session, event_filter, is_bot)
+    )
 
 
 def fill_place(session: Session, place: str) -> None:
-    job, github = _Job(session, f"place {place.lower()}", Position()), session.github
+    """Fetches the profile of everyone whose location has this place."""
+    job, github = _ProfileJob(session, f"place {place.lower()}", Position()), session.github
     start, end = job.position.created_from, session.recorder.began + timedelta(hours=1)
     count = people.count_in(github, place, start, end)
-    requests = ceil(count / people.A_PAGE) + ceil(count / people.A_REQUEST)
+    requests = ceil(count / people.PAGE_SIZE) + ceil(count / people.PROFILES_PER_REQUEST)
     if not session.announce(_JOB, f"{counted(count, 'account')} in {place!r}", requests):
         return
     failures = len(session.report.failures)
@@ -146,45 +152,47 @@ def _by_login(rows: Iterable[tuple[str, int | None]]) -> _People:
     return found
 
 
-def _in_the_lake(session: Session, event_filter: Filter, is_left_out: str) -> _People:
+def _people_in_lake(session: Session, event_filter: Filter, is_left_out: str) -> _People:
     """Finds the actors and owners that a filter selects. `is_left_out` is SQL over `actor`."""
     public = replace(event_filter, keywords=frozenset(), private_repos=False)
     events, parameters = where(public, "events")
     names = name_conditions(event_filter, repo="repo", repo_id="repo_id", actor="actor")
-    period = Filter(
-        start=event_filter.start, end=event_filter.end, private_repos=True
-    )  # facts have no `public`
+    # Facts have no column `public` to test.
+    period = Filter(start=event_filter.start, end=event_filter.end, private_repos=True)
     facts = " AND ".join([*names, where(period, "events").text])
-    query = _IN_THE_LAKE.format(events=events, facts=facts, is_left_out=is_left_out)
+    query = _PEOPLE_IN_LAKE.format(events=events, facts=facts, is_left_out=is_left_out)
     return _by_login(session.rows(query, owners=not event_filter.actors, **parameters))
 
 
-class _Job:
-    def __init__(self, session: Session, subject: str, anew: Position) -> None:
+class _ProfileJob:
+    """Fetches profiles and their repositories, following renames, and records how far it got."""
+
+    def __init__(self, session: Session, subject: str, initial: Position) -> None:
         self._session, self._subject, self._done = session, subject, 0
         latest = session.recorder.latest(_JOB, subject)
         unfinished = latest and latest.position
-        self.position = msgspec.json.decode(unfinished, type=Position) if unfinished else anew
+        self.position = msgspec.json.decode(unfinished, type=Position) if unfinished else initial
         since = iso(session.recorder.began - FRESH_FOR)
         fetched = session.rows(
-            _FETCHED, source=session.github.url, since=since, batch=self.position.batch
+            _FRESH_PROFILES, source=session.github.url, since=since, batch=self.position.batch
         )
         self._fetched = {login_or_id for row in fetched for login_or_id in row} - {None}
         self._listed: set[int | str | None] = set()
         """The ids and lower-case names of the repositories that this job has found."""
 
     def run(self, wanted: _People) -> None:
+        """Announces the job, and fetches those of the wanted accounts that are due."""
         due = self.due(wanted)
         # Only an id leads to an account that was renamed.
         if unidentified := [login for login, ids in due.items() if not ids]:
-            due = self.due(due | _by_login(self._session.rows(_IDS, logins=unidentified)))
+            due = self.due(due | _by_login(self._session.rows(_ACCOUNT_IDS, logins=unidentified)))
         work = f"{len(due):,} of {counted(len(wanted), 'account')} to fetch"
-        if self._session.announce(_JOB, work, ceil(len(due) / people.A_REQUEST)) and due:
+        if self._session.announce(_JOB, work, ceil(len(due) / people.PROFILES_PER_REQUEST)) and due:
             self.fetch(due)
             self.save(None)
 
     def due(self, wanted: _People) -> _People:
-        """Leaves out apps, which have no profile, and whoever is forgotten or freshly fetched."""
+        """The accounts to fetch: no apps, which have no profile, and no forgotten or fresh ones."""
         return {
             login: ids
             for login, ids in sorted(wanted.items())
@@ -195,7 +203,7 @@ class _Job:
     def fetch(self, due: _People) -> None:
         session = self._session
         owned: dict[str, list[_KnownRepo]] = defaultdict(list)
-        for login, *repo in session.rows(_OWNED, logins=list(due)) if due else ():
+        for login, *repo in session.rows(_OWNED_REPOS, logins=list(due)) if due else ():
             owned[login].append(_KnownRepo(*repo))
         reported = len(session.report.gone)
         for batch in people.profiles(session.github, list(due)):
@@ -221,7 +229,7 @@ class _Job:
     def _record(
         self, batch: list[tuple[str, people.Profile | Failed | None]]
     ) -> dict[str, User | None]:
-        """Stores the profiles, and says who has each login now, unless that could not be learnt."""
+        """Stores profiles. Returns the current holder of each login whose fetch did not fail."""
         holders: dict[str, User | None] = {}
         for login, found in batch:
             if isinstance(found, Failed):
@@ -244,24 +252,26 @@ class _Job:
             self._fetch_by_login([present])
             return
         self._add_user(User(login, id, None, gone=True))
-        self._session.report.gone += [] if is_taken else [login]
+        if not is_taken:
+            self._session.report.gone.append(login)
         self.save(self.position)
 
     def _follow_without_id(
         self, login: str, holder: User | None, owned: list[_KnownRepo], moved: dict[str, str]
     ) -> None:
-        """Fetches whoever has the repositories of a login's earlier holder: likely that holder."""
+        """Looks for a login's earlier holder among the new owners of its repositories."""
         created_at = holder.created_at if holder else None
         earlier = [repo for repo in owned if not created_at or repo.seen_at < created_at]
-        heirs = {moved[repo.name] for repo in earlier if repo.name in moved}
-        self._fetch_by_login(filter(self._is_due, heirs))
+        new_owners = {moved[repo.name] for repo in earlier if repo.name in moved}
+        self._fetch_by_login(filter(self._is_due, new_owners))
         if holder is None:
             self._add_user(User(login, None, None, gone=True))
-            self._session.report.gone += [] if heirs else [login]
+            if not new_owners:
+                self._session.report.gone.append(login)
             self.save(self.position)
 
     def _follow_repos(self, owned: list[_KnownRepo]) -> dict[str, str]:
-        """Records what became of those that no owner has listed. Gives new owners by old name."""
+        """Looks up the repositories that no profile listed. Returns their owners by old name."""
         github, owners = self._session.github, {}
         missing = [repo for repo in owned if (repo.id or repo.name.lower()) not in self._listed]
         nodes = repos.look_up(github, [repo.name for repo in missing])
@@ -273,9 +283,9 @@ class _Job:
             elif node and repos.is_allowed(github, node):
                 fact = repos.fact_of(node)
                 self._add_repos([fact])
-                owners[repo.name] = fact.repo.partition("/")[0].lower()
+                owners[repo.name] = owner_of(fact.repo).lower()
             elif repo.id:
-                owner = repo.name.partition("/")[0]
+                owner = owner_of(repo.name)
                 gone = Repository(owner, None, None, repo.name, repo.id, gone=True)
                 self._session.recorder.add("repos", [gone])
         self.save(self.position)
@@ -290,3 +300,21 @@ class _Job:
         self._session.recorder.add("repos", facts)
         for fact in facts:
             self._listed |= {fact.repo_id, fact.repo.lower()}
+
+
+def crawl_by_id(session: Session, kind: Crawl) -> None:
+    """Goes through all users or all repositories by id, from where the last run stopped."""
+    recorder, latest = session.recorder, session.recorder.latest(_CRAWL_JOB, kind)
+    last_id = int(latest.position or 0) if latest else 0
+    log.info(
+        "%s: all %s after id %s; it needs a request for each hundred", _CRAWL_JOB, kind, last_id
+    )
+    if session.dry_run:
+        return
+    pages = people.all_users if kind == "users" else people.all_repositories
+    seen = 0
+    for facts, id in pages(session.github, last_id):
+        recorder.add(kind, facts)
+        seen += len(facts)
+        recorder.record(recorder.receipt(_CRAWL_JOB, kind, seen=seen, position=str(id)))
+        recorder.commit_if_due()

@@ -1,4 +1,4 @@
-"""Commits what enrichment finds, together with the receipt that says how far it has got."""
+"""Commits what enrichment fetches, together with the receipts that say how far it got."""
 
 import logging
 import time
@@ -27,7 +27,7 @@ from ghtide.wording import counted, some
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COMMITS = 5.0
-_MOST_HELD = 100_000
+_MAX_BUFFERED = 100_000
 _EVERYTHING = Filter()
 
 
@@ -35,14 +35,14 @@ class Enrichment(msgspec.Struct):
     """What a run of `enrich` did."""
 
     requests: int = 0
-    """Those that count against the quota."""
+    """How many requests counted against the quota."""
     stored: Counter[str] = msgspec.field(default_factory=Counter)
     """Rows by kind: events, fetched (commits), issues, issue_events, comments, users, repos."""
     estimate: int = 0
-    """The requests that it expected to need."""
+    """How many requests the run expected to need."""
     gone: list[str] = []
     failures: list[str] = []
-    """Those for which a rerun may help."""
+    """What failed, and may succeed in another run."""
 
     def describe(self) -> str:
         names = {"fetched": "commits", "repos": "repositories", "issue_events": "issue events"}
@@ -56,7 +56,7 @@ class Enrichment(msgspec.Struct):
 
 
 class IncompleteEnrichmentError(GhtideError):
-    """Something is left to do. All that was found is stored, and `report` says what."""
+    """Some work failed. Everything fetched is stored, and `report` has the details."""
 
     def __init__(self, report: Enrichment) -> None:
         super().__init__(f"{some(report.failures, 3)}; the rest is stored, so run this again")
@@ -64,7 +64,7 @@ class IncompleteEnrichmentError(GhtideError):
 
 
 class Recorder:
-    """Facts are held until a receipt accounts for them, so that a rerun starts where they end."""
+    """Buffers facts until a receipt covers them, so that a rerun starts exactly where they end."""
 
     def __init__(self, writer: Writer, source: str) -> None:
         self.writer, self.source = writer, source
@@ -76,7 +76,7 @@ class Recorder:
             for receipt in metadata.read_ledger(self.snapshot).receipts
             if receipt.source == source
         }
-        self._held: dict[FactKind, list[Any]] = defaultdict(list)
+        self._buffered: dict[FactKind, list[Any]] = defaultdict(list)
         self._staged: list[DataFile] = []
         self._loads: list[Load] = []
         self._committed_at = time.monotonic()
@@ -86,31 +86,36 @@ class Recorder:
         return self.writer.lake.snapshot
 
     def latest(self, unit: str, subject: str) -> Receipt | None:
+        """A job's latest receipt for one subject."""
         return self._latest.get((unit, self.forgotten.redact(subject)))
 
     def receipts(self, unit: str) -> list[Receipt]:
-        """The job's latest for each subject, oldest first."""
+        """A job's latest receipt for each subject, oldest first."""
         return sorted((r for r in self._latest.values() if r.unit == unit), key=lambda r: r.read_at)
 
     def receipt(self, unit: str, subject: str, state: State = "done", **fields: Any) -> Receipt:
+        """A new receipt of this run, for `record`."""
         blank = Receipt(source=self.source, unit=unit, state=state, read_at=self.began)
         return replace(blank, subject=subject, role="cursor", **fields)
 
     def add(self, kind: FactKind, facts: Iterable[msgspec.Struct]) -> None:
-        self._held[kind] += facts
-        if len(self._held[kind]) >= _MOST_HELD:
+        """Buffers facts of one kind."""
+        self._buffered[kind] += facts
+        if len(self._buffered[kind]) >= _MAX_BUFFERED:
             self._stage(kind)
 
     def add_history(self, history: History) -> None:
+        """Buffers an issue with its events and comments."""
         self.add("issues", [history.issue])
         self.add("issue_events", history.events)
         self.add("comments", history.comments)
 
     def record(self, receipt: Receipt, event_filter: Filter = _EVERYTHING, **contents: Any) -> None:
+        """Queues a receipt. `contents` are further fields of its `Load`."""
         self.queue(Load(receipt, event_filter, 0, **contents))
 
     def queue(self, load: Load) -> None:
-        """Call it when all the facts that the load's receipt accounts for have been added."""
+        """Queues a load for the next commit. All facts that it covers must be added by now."""
         receipt = load.receipt
         self._latest[receipt.unit, self.forgotten.redact(receipt.subject or "")] = receipt
         if self._loads and _supersedes(receipt, self._loads[-1]):
@@ -118,13 +123,15 @@ class Recorder:
         self._loads.append(load)
 
     def commit_if_due(self) -> None:
+        """Commits if the last commit was more than a few seconds ago."""
         if time.monotonic() - self._committed_at > _SECONDS_BETWEEN_COMMITS:
             self.commit()
 
     def commit(self) -> None:
+        """Writes the queued receipts and the buffered facts to the lake, in one transaction."""
         if not self._loads:
             return
-        for kind in list(self._held):
+        for kind in list(self._buffered):
             self._stage(kind)
         loads, self._loads = self._loads, []
         loads[0], self._staged = replace(loads[0], facts=loads[0].facts + self._staged), []
@@ -137,13 +144,13 @@ class Recorder:
         self._committed_at = time.monotonic()
 
     def _stage(self, kind: FactKind) -> None:
-        if facts := self._held.pop(kind):
+        if facts := self._buffered.pop(kind):
             batch, rows = self.snapshot.last_batch + 1, [fact_rows(kind, facts)]
             seen_at = now().replace(microsecond=0)
             self._staged += stage_facts(self.writer.folder, kind, rows, batch, self.source, seen_at)
 
 
 def _supersedes(receipt: Receipt, earlier: Load) -> bool:
-    """Of the steps that one commit holds, the ledger needs only the last."""
+    """Whether a receipt can replace an earlier load, which only recorded the same progress."""
     same = (receipt.unit, receipt.subject) == (earlier.receipt.unit, earlier.receipt.subject)
     return same and not (earlier.files or earlier.names or earlier.bad or earlier.receipt.span)

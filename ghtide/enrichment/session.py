@@ -1,4 +1,4 @@
-"""One run of `ghtide enrich`: what its jobs share."""
+"""What the jobs of one `ghtide enrich` run share."""
 
 import logging
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Session:
+    """The GitHub client, the filter, the recorder and the report of one run."""
+
     def __init__(
         self, settings: Settings, enricher: Enricher, writer: Writer, dry_run: bool
     ) -> None:
@@ -33,13 +35,13 @@ class Session:
         self.github.limits.before_pause = self.recorder.commit
 
     def announce(self, job: str, work: str, requests: int) -> bool:
-        """Says what a job is about to do, and whether it may."""
+        """Logs a job's work and its expected requests. Returns False in a dry run."""
         self.report.estimate += requests
         log.info("%s: %s; %s", job, work, self.github.limits.foretell(requests))
         return not self.dry_run
 
     def table(self, query: str, **parameters: Any) -> pa.Table:
-        """Of what is committed."""
+        """Runs a query over what the lake has committed."""
 
         def read(snapshot: Snapshot) -> pa.Table:
             with connect(snapshot) as db:
@@ -48,12 +50,13 @@ class Session:
         return reading(self.recorder.writer.lake, read)
 
     def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        """Like `table`, as a list of tuples."""
         columns = self.table(query, **parameters).columns
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
     @contextmanager
     def attempt(self, job: str, subject: str) -> Iterator[None]:
-        """Notes what goes wrong with one subject, so that the job can go on with the next."""
+        """Records an error about one subject, so that the job can go on with the next."""
         try:
             yield
         except StopError:
@@ -65,6 +68,7 @@ class Session:
         self.recorder.commit_if_due()
 
     def pass_over(self, job: str, subject: str, error: GhtideError) -> None:
+        """Warns that a subject is gone or private, and records it if it is gone."""
         api.warn_of(subject, error)
         if isinstance(error, GoneError):
             self.report.gone.append(subject)
@@ -77,4 +81,5 @@ class Session:
                 recorder.record(receipt)
 
     def fail(self, job: str, subject: str, reason: str) -> None:
+        """Reports a failure that another run may not have."""
         self.report.failures.append(f"the {job} of {subject} failed ({reason})")

@@ -117,7 +117,7 @@ def test_filters_choose_the_pushes_and_a_dry_run_asks_nothing(github, repo):
 
 
 def test_a_budget_stops_it_with_everything_saved(github, repo, monkeypatch):
-    monkeypatch.setattr("ghtide.enrichment.commits._AT_ONCE", 2)
+    monkeypatch.setattr("ghtide.enrichment.commits.PUSHES_PER_QUERY", 2)
     stored(*line_of_pushes(repo, *"abcdefg"))
     assert until_done(lambda: enrich_commits(settings(max_requests=4))) == 3
     assert messages() == {id: [text] for id, text in enumerate("abcdefg", 1)}

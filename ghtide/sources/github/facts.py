@@ -1,4 +1,4 @@
-"""What GitHub tells beside its events. Fields are named as the lake's columns are."""
+"""The records that GitHub's API gives besides events, with the lake's column names."""
 
 from datetime import UTC, datetime
 
@@ -18,25 +18,36 @@ def usual_login(login: str | None) -> str | None:
 
 
 class Fact(msgspec.Struct, frozen=True, gc=False):
+    """The fields that every record has."""
+
     actor: str | None
-    """Whom it is by or about; `None` for an account that was deleted."""
+    """Whom the record is by or about, or `None` for a deleted account."""
     actor_id: int | None
     created_at: datetime | None
 
 
-class OfIssue(Fact, frozen=True, gc=False):
+class IssueFact(Fact, frozen=True, gc=False):
+    """A record that belongs to an issue or a pull request."""
+
     repo: str
     repo_id: int | None
     number: int
 
 
-Place = tuple[str, int | None, int]
+IssueKey = tuple[str, int | None, int]
+"""A repository's name and id, and an issue's number."""
+
+
+Place = IssueKey  # RENAMED
 """A repository's name and id, and a number in it."""
-Head = tuple[str | None, int | None, datetime | None, str, int | None, int]
-"""The fields of `OfIssue`."""
+IssueFields = tuple[str | None, int | None, datetime | None, str, int | None, int]
 
 
-class Issue(OfIssue, frozen=True, gc=False):
+Head = IssueFields  # RENAMED
+"""The fields of `IssueFact`."""
+
+
+class Issue(IssueFact, frozen=True, gc=False):
     """An issue or a pull request."""
 
     is_pull_request: bool | None = None
@@ -53,21 +64,25 @@ class Issue(OfIssue, frozen=True, gc=False):
     actor_is_bot: bool | None = None
     """Whether GitHub gives the actor's type as `Bot`. Events and comments have it too."""
     public: bool | None = None
-    """Whether its repository was public, if that was told."""
+    """Whether its repository was public, if known."""
 
 
-class IssueEvent(OfIssue, frozen=True, gc=False):
+class IssueEvent(IssueFact, frozen=True, gc=False):
+    """A change to an issue or a pull request, such as a label or its closing."""
+
     id: str
-    """Its node id, since GraphQL tells no other."""
+    """The node id, since GraphQL gives no other."""
     event: str
     label: str | None = None
     position: int | None = None
-    """Its place among its issue's events, of which several may share a second."""
+    """The order among its issue's events, several of which may share a second."""
     gone: bool = False
     actor_is_bot: bool | None = None
 
 
-class Comment(OfIssue, frozen=True, gc=False):
+class Comment(IssueFact, frozen=True, gc=False):
+    """A comment, a review or a comment on code, as `type` says."""
+
     id: str
     type: str
     state: str | None = None
@@ -78,7 +93,7 @@ class Comment(OfIssue, frozen=True, gc=False):
 
 
 class History(msgspec.Struct, frozen=True):
-    """One issue or pull request, with what happened to it."""
+    """One issue or pull request, with its events and comments."""
 
     issue: Issue
     events: list[IssueEvent]
@@ -98,16 +113,18 @@ class Fetched(Fact, frozen=True, gc=False):
 
 
 class User(Fact, frozen=True, gc=False):
+    """The profile of a user or an organisation."""
+
     is_organisation: bool | None = None
     location: str | None = None
-    """Empty if the profile has none, and `None` if it was not told. So is a `language`."""
+    """Empty if the profile has none, and `None` if unknown. So is a repository's `language`."""
     avatar_url: str | None = None
     gone: bool = False
     actor_is_bot: bool | None = None
 
 
 class Repository(Fact, frozen=True, gc=False):
-    """`actor` is its owner."""
+    """A repository's language and stars. `actor` is its owner."""
 
     repo: str
     repo_id: int | None

@@ -9,27 +9,33 @@ from ghtide.sources.github.graphql import Connection, Node, nodes_of, pages
 from ghtide.sources.github.repos import field_of
 
 A_PAGE = 100
+
+
 Kind = Literal["issues", "pullRequests"]
 KINDS: tuple[Kind, ...] = ("issues", "pullRequests")
 
 
 class Listed(NamedTuple):
+    """An issue or a pull request in a listing."""
+
     number: int
     created_at: datetime
     updated_at: datetime
 
 
 class Listing(NamedTuple):
+    """One page of a repository's issues or pull requests, the most recently updated first."""
+
     items: list[Listed]
     total: int
-    """On all pages."""
+    """How many items all pages have together."""
     after: str | None
-    """Where the next page begins, if there is one."""
+    """The cursor of the next page, if there is one."""
     as_of: datetime
-    """By GitHub's clock."""
+    """When the page was fetched, by GitHub's clock."""
 
     def since(self, time: datetime) -> "Listing":
-        """What was updated from then on. If that ends on this page, there is no next."""
+        """The items updated from `time` on. If older ones follow, the result has no next page."""
         recent = [item for item in self.items if item.updated_at >= time]
         return self if len(recent) == len(self.items) else self._replace(items=recent, after=None)
 
@@ -40,10 +46,11 @@ def _connection(kind: Kind) -> Connection:
 
 
 NEWEST = " ".join(_connection(kind).field(10) for kind in KINDS)
-"""The fields of a repository that tell whether anything has changed and, mostly, all that has."""
+"""GraphQL fields for a repository's latest changes, which are often all that are new."""
 
 
 def listing_of(page: Node, as_of: datetime) -> Listing:
+    """Decodes one page of a GraphQL connection."""
     items = [
         Listed(one["number"], *map(datetime.fromisoformat, (one["createdAt"], one["updatedAt"])))
         for one in nodes_of(page)
@@ -55,9 +62,10 @@ def listing_of(page: Node, as_of: datetime) -> Listing:
 def updated_since(
     github: GitHub, repo: str, kind: Kind, since: datetime, after: str | None = None
 ) -> Iterator[Listing]:
-    """The most recently updated first. What changes meanwhile moves to the front, and is missed."""
+    """Yields the pages of items updated since a time. What changes meanwhile is missed."""
     for page in pages(github, field_of(repo), _connection(kind), A_PAGE, after):
-        yield (listing := listing_of(page, github.time).since(since))
+        listing = listing_of(page, github.time).since(since)
+        yield listing
         if listing.after is None:
             return
 
@@ -65,7 +73,8 @@ def updated_since(
 def onward(
     github: GitHub, repo: str, kind: Kind, since: datetime, newest: Listing
 ) -> Iterator[Listing]:
-    """The same, where `NEWEST` has given the first page already."""
-    yield (listing := newest.since(since))
+    """Like `updated_since`, continuing from a first page that `NEWEST` has given."""
+    listing = newest.since(since)
+    yield listing
     if listing.after:
         yield from updated_since(github, repo, kind, since, listing.after)

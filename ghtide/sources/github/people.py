@@ -1,4 +1,4 @@
-"""Profiles: by login, by place, and by going through every id."""
+"""Fetches profiles: by login, by place, or by going through every id."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -25,16 +25,18 @@ from ghtide.sources.github.graphql import (
     time_of,
 )
 
-A_REQUEST = 25
-"""With up to a hundred repositories each. More would often pass GitHub's ten seconds."""
-A_PAGE = 100
-MOST_RESULTS = 1000
-"""A search gives no more, however many it counts."""
+PROFILES_PER_REQUEST = 25
+"""Each comes with up to a hundred repositories. More would often exceed GitHub's ten seconds."""
+PAGE_SIZE = 100
+MAX_SEARCH_RESULTS = 1000
+"""A search returns no more than this, however many it counts."""
 _SECOND = timedelta(seconds=1)
-_OF_ACCOUNT = "databaseId location createdAt"
+_ACCOUNT_FIELDS = "databaseId location createdAt"
 
 
 class Profile(NamedTuple):
+    """An account and the repositories that it owns."""
+
     user: User
     repositories: list[Repository]
 
@@ -49,17 +51,17 @@ class _Account(msgspec.Struct, gc=False):
 def profiles(
     github: GitHub, logins: Sequence[str]
 ) -> Iterator[list[tuple[str, Profile | Failed | None]]]:
-    """In batches. A login that nobody has is `None`."""
+    """Yields batches of logins, each with its profile, or with `None` if nobody has it."""
     owned = repos.owned(github, repos.FIELDS)
     fragment = f"""fragment Profile on RepositoryOwner {{
         __typename id login avatarUrl {owned.field(100)}
-        ... on User {{ {_OF_ACCOUNT} }} ... on Organization {{ {_OF_ACCOUNT} }}
+        ... on User {{ {_ACCOUNT_FIELDS} }} ... on Organization {{ {_ACCOUNT_FIELDS} }}
     }}"""
 
     def field(login: str) -> str:
         return f"repositoryOwner(login: {literal(login)}) {{ ...Profile }}"
 
-    for batch in ask_each(github, logins, field, fragment, A_REQUEST):
+    for batch in ask_each(github, logins, field, fragment, PROFILES_PER_REQUEST):
         read_on(github, owned, [owner for _, owner in batch if isinstance(owner, dict)])
         yield [(login, _profile(one) if isinstance(one, dict) else one) for login, one in batch]
 
@@ -79,7 +81,7 @@ def _profile(owner: Node) -> Profile | Failed:
 
 
 def login_of(github: GitHub, id: int) -> str | None:
-    """What an account is called now. An old login leads nowhere, unlike a repository's old name."""
+    """The current login of an account id, or `None` if the account was deleted."""
     try:
         return github.get(f"/user/{id}", _Account).login
     except GoneError:
@@ -97,7 +99,7 @@ def repository_by_id(github: GitHub, id: int) -> Node | Failed | None:
 
 
 def count_in(github: GitHub, place: str, start: datetime, end: datetime) -> int:
-    """How many of the accounts that were created from `start` up to `end` name the place."""
+    """How many accounts created from `start` up to `end` have the place as their location."""
     text = f"query {{ search({_search(place, start, end)} first: 1) {{ userCount }} }}"
     data, errors = github.query(text, divisible=False)
     if errors or not data["search"]:
@@ -109,8 +111,11 @@ def count_in(github: GitHub, place: str, start: datetime, end: datetime) -> int:
 def logins_in(
     github: GitHub, place: str, start: datetime, end: datetime, count: int
 ) -> Iterator[tuple[list[str], datetime]]:
-    """The `count` logins in parts that a search gives whole, each with the time where it ends."""
-    if count > MOST_RESULTS and end - start > _SECOND:
+    """Yields the `count` logins in a place, each part with the end of its range of creation.
+
+    The range is halved until each part is small enough for one search to return it whole.
+    """
+    if count > MAX_SEARCH_RESULTS and end - start > _SECOND:
         middle = (start + (end - start) / 2).replace(microsecond=0)
         earlier = count_in(github, place, start, middle)
         yield from logins_in(github, place, start, middle, earlier)
@@ -118,7 +123,7 @@ def logins_in(
     elif count:
         fields = "... on User { login } ... on Organization { login }"
         search = Connection("Query", "search", fields, _search(place, start, end), "userCount")
-        found = (one for page in pages(github, None, search, A_PAGE) for one in nodes_of(page))
+        found = (one for page in pages(github, None, search, PAGE_SIZE) for one in nodes_of(page))
         yield [one["login"] for one in found if one], end
 
 
@@ -129,8 +134,8 @@ def _search(place: str, start: datetime, end: datetime) -> str:
 
 
 def all_users(github: GitHub, after_id: int) -> Iterator[tuple[list[User], int]]:
-    """A page at a time, each with its last id."""
-    for page, _ in github.pages(f"/users?per_page={A_PAGE}&since={after_id}", list[_Account]):
+    """Yields pages of all accounts after an id, each page with its last id."""
+    for page, _ in github.pages(f"/users?per_page={PAGE_SIZE}&since={after_id}", list[_Account]):
         if page:
             users = [
                 User(one.login, one.id, None, one.type == "Organization", None, one.avatar_url)
@@ -141,7 +146,10 @@ def all_users(github: GitHub, after_id: int) -> Iterator[tuple[list[User], int]]
 
 
 def all_repositories(github: GitHub, after_id: int) -> Iterator[tuple[list[Repository], int]]:
-    """Likewise. On an Enterprise server the list has internal ones too."""
+    """Yields pages of all repositories after an id, each page with its last id.
+
+    An Enterprise server lists internal ones too, which count as private.
+    """
     for page, _ in github.pages(f"/repositories?since={after_id}", list[repos.RepoInfo | None]):
         if repo_infos := [info for info in page if info]:
             allowed = (info for info in repo_infos if github.private_repos or not info.private)

@@ -1,4 +1,4 @@
-"""Repositories: what they are called now, whether they are public, and whose they are."""
+"""Looks up repositories: their current name, their owner, and whether they are public."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class RepoInfo(msgspec.Struct):
 
 
 class RepoInfoCache:
-    """Asks once about each repository, before anything of it is kept."""
+    """Asks GitHub once about each repository, so that nothing of a private one is stored."""
 
     def __init__(self, github: GitHub) -> None:
         self._github = github
@@ -51,16 +51,19 @@ class RepoInfoCache:
 
     @property
     def found_none(self) -> bool:
-        """So far. At a wrong address, every repository seems to be gone."""
+        """Whether every lookup so far found nothing, as happens with a wrong API address."""
         return bool(self._known) and all(isinstance(info, str) for info in self._known.values())
 
     def of(self, repo: str) -> RepoInfo:
-        if (key := repo.lower()) not in self._known:
+        """A repository's details. Raises if it is gone, or private and not allowed."""
+        key = repo.lower()
+        if key not in self._known:
             try:
                 self._known[key] = self._github.get(path_of(repo), RepoInfo)
             except GoneError as error:
                 self._known[key] = str(error)
-        if isinstance(info := self._known[key], str):
+        info = self._known[key]
+        if isinstance(info, str):
             raise GoneError(info)
         if info.private and not self._github.private_repos:
             raise PrivateError(PRIVATE)
@@ -68,33 +71,38 @@ class RepoInfoCache:
 
 
 def path_of(repo: str) -> str:
-    """Names come from events too, so they must not lead to another endpoint."""
+    """A repository's REST path. The name is checked, as events could supply a hostile one."""
     if not _NAME.fullmatch(repo):
         raise GoneError("no repository has such a name")
     return f"/repos/{repo}"
 
 
 def field_of(repo: str) -> str:
-    """GraphQL follows renames by itself."""
+    """The GraphQL field that selects a repository, also by an earlier name."""
     owner, _, name = repo.partition("/")
     return f"repository(owner: {literal(owner)} name: {literal(name)})"
 
 
 def is_allowed(github: GitHub, repository: Node) -> bool:
+    """Whether a repository is public, or private ones may be stored."""
     return github.private_repos or not repository["isPrivate"]
 
 
 def look_up(
     github: GitHub, repos: list[str], fields: str = FIELDS
 ) -> Iterator[tuple[str, Node | Failed | None]]:
+    """Yields each name with its repository's GraphQL node, or with `None` if there is none."""
     fragment = f"fragment Repo on Repository {{ {fields} }}"
-    for batch in ask_each(
-        github, repos, lambda repo: f"{field_of(repo)} {{ ...Repo }}", fragment, 50
-    ):
+
+    def field(repo: str) -> str:
+        return f"{field_of(repo)} {{ ...Repo }}"
+
+    for batch in ask_each(github, repos, field, fragment, 50):
         yield from batch
 
 
 def owned(github: GitHub, fields: str) -> Connection:
+    """The GraphQL connection of an account's own repositories, the oldest first."""
     privacy = "" if github.private_repos else "privacy: PUBLIC"
     order = "orderBy: {field: CREATED_AT direction: ASC}"
     arguments = f"ownerAffiliations: [OWNER] {privacy} {order}"
@@ -102,13 +110,14 @@ def owned(github: GitHub, fields: str) -> Connection:
 
 
 def owned_by(github: GitHub, owner: str, fields: str) -> Iterator[Node]:
+    """Yields the GraphQL nodes of all repositories that an account owns."""
     parent = f"repositoryOwner(login: {literal(owner)})"
     for page in pages(github, parent, owned(github, fields), 100):
         yield from nodes_of(page)
 
 
 def fact_of(repository: Node) -> Repository:
-    """From a node with `FIELDS`."""
+    """The record for a GraphQL node that has `FIELDS`."""
     owner, owner_id = who(repository["owner"])
     return Repository(
         owner,

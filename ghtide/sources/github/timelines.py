@@ -1,4 +1,4 @@
-"""Issues and pull requests with all that happened to them, fifty a request through GraphQL."""
+"""Fetches issues and pull requests with their events and comments, through GraphQL."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import (
     Comment,
-    Head,
     History,
     Issue,
     IssueEvent,
-    Place,
+    IssueFields,
+    IssueKey,
     usual_login,
 )
 from ghtide.sources.github.graphql import (
@@ -27,36 +27,44 @@ from ghtide.sources.github.graphql import (
 from ghtide.sources.github.repos import field_of, is_allowed
 
 A_REQUEST = 50
-Wanted = tuple[str, int]
+
+
+IssueRef = tuple[str, int]
+"""A repository's name, and the number of an issue or a pull request."""
+
+
+Wanted = IssueRef  # RENAMED
 """A repository and a number in it."""
 
 # Left out are project boards, which need a token with a scope, and mentions in other issues, which
 # may be private ones.
-_OF_BOTH = """Assigned Closed CommentDeleted Connected ConvertedToDiscussion Demilestoned
+_SHARED_EVENTS = """Assigned Closed CommentDeleted Connected ConvertedToDiscussion Demilestoned
 Disconnected Labeled Locked MarkedAsDuplicate Mentioned Milestoned Pinned Referenced RenamedTitle
 Reopened Subscribed Transferred Unassigned Unlabeled Unlocked UnmarkedAsDuplicate Unpinned
 Unsubscribed"""
-_OF_PULLS = """AddedToMergeQueue AutoMergeDisabled AutoMergeEnabled BaseRefChanged ConvertToDraft
+_PULL_EVENTS = """AddedToMergeQueue AutoMergeDisabled AutoMergeEnabled BaseRefChanged ConvertToDraft
 HeadRefDeleted HeadRefForcePushed HeadRefRestored Merged ReadyForReview RemovedFromMergeQueue
 ReviewDismissed ReviewRequested ReviewRequestRemoved"""
-_REMARK = "fullDatabaseId body createdAt updatedAt author { ...Who }"
-_REMARKS = {"IssueComment": "comment", "PullRequestReview": "review"}
+_COMMENT_FIELDS = "fullDatabaseId body createdAt updatedAt author { ...Who }"
+_COMMENT_TYPES = {"IssueComment": "comment", "PullRequestReview": "review"}
 
 
 def _in_snake_case(type: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", type).lower()
 
 
-def _as_in_rest(event: str) -> str:
+def _rest_name(event: str) -> str:
     return "renamed" if event == "RenamedTitle" else _in_snake_case(event)
 
 
-EVENTS = frozenset(map(_as_in_rest, f"{_OF_BOTH} {_OF_PULLS}".split()))
+EVENTS = frozenset(map(_rest_name, f"{_SHARED_EVENTS} {_PULL_EVENTS}".split()))
 
 
-def _timeline(type: str, events: str, **remarks: str) -> tuple[Connection, str]:
-    """The connection, and the fragment that it uses."""
-    fields = {f"{name}Event": "id createdAt actor { ...Who }" for name in events.split()} | remarks
+def _timeline(type: str, events: str, **comment_fields: str) -> tuple[Connection, str]:
+    """The GraphQL connection for a timeline, and the fragment that it uses."""
+    fields = {
+        f"{name}Event": "id createdAt actor { ...Who }" for name in events.split()
+    } | comment_fields
     for labelling in ("LabeledEvent", "UnlabeledEvent"):
         fields[labelling] += " label { name }"
     types = " ".join(_in_snake_case(name).upper() for name in fields)
@@ -65,95 +73,101 @@ def _timeline(type: str, events: str, **remarks: str) -> tuple[Connection, str]:
     return Connection(type, "timelineItems", f"...{type}Entry", f"itemTypes: [{types}]"), fragment
 
 
-_ISSUE_TIMELINE, _ISSUE_ENTRY = _timeline("Issue", _OF_BOTH, IssueComment=_REMARK)
+_ISSUE_TIMELINE, _ISSUE_ENTRY = _timeline("Issue", _SHARED_EVENTS, IssueComment=_COMMENT_FIELDS)
 _PULL_TIMELINE, _PULL_ENTRY = _timeline(
     "PullRequest",
-    f"{_OF_BOTH} {_OF_PULLS}",
-    IssueComment=_REMARK,
-    PullRequestReview=f"{_REMARK} state submittedAt",
+    f"{_SHARED_EVENTS} {_PULL_EVENTS}",
+    IssueComment=_COMMENT_FIELDS,
+    PullRequestReview=f"{_COMMENT_FIELDS} state submittedAt",
 )
 # A timeline lacks the reviews that only reply, so comments on code are reached by their threads.
-_ON_CODE = Connection("PullRequestReviewThread", "comments", f"{_REMARK} state")
-_THREADS = Connection("PullRequest", "reviewThreads", f"id {_ON_CODE.field(20)}")
-_COMMON = """id title body createdAt updatedAt closed closedAt author { ...Who }
+_THREAD_COMMENTS = Connection("PullRequestReviewThread", "comments", f"{_COMMENT_FIELDS} state")
+_THREADS = Connection("PullRequest", "reviewThreads", f"id {_THREAD_COMMENTS.field(20)}")
+_SHARED_FIELDS = """id title body createdAt updatedAt closed closedAt author { ...Who }
 labels(first: 100) { nodes { name } }"""
 _FRAGMENTS = f"""fragment Item on IssueOrPullRequest {{
     __typename
-    ... on Issue {{ {_COMMON} stateReason {_ISSUE_TIMELINE.field(100)} }}
+    ... on Issue {{ {_SHARED_FIELDS} stateReason {_ISSUE_TIMELINE.field(100)} }}
     ... on PullRequest {{
-        {_COMMON} isDraft mergedAt {_PULL_TIMELINE.field(100)} {_THREADS.field(20)}
+        {_SHARED_FIELDS} isDraft mergedAt {_PULL_TIMELINE.field(100)} {_THREADS.field(20)}
     }}
 }} {_ISSUE_ENTRY} {_PULL_ENTRY}"""
 
 
 def histories(
-    github: GitHub, wanted: Sequence[Wanted]
-) -> Iterator[list[tuple[Wanted, History | Failed]]]:
-    """In batches. What is private is left out."""
+    github: GitHub, wanted: Sequence[IssueRef]
+) -> Iterator[list[tuple[IssueRef, History | Failed]]]:
+    """Yields batches of issues with their histories, leaving out private ones unless allowed."""
     for batch in ask_each(github, wanted, _field, _FRAGMENTS, A_REQUEST):
         batch = [
-            (w, repo) for w, repo in batch if not isinstance(repo, dict) or is_allowed(github, repo)
+            (ref, repo)
+            for ref, repo in batch
+            if not isinstance(repo, dict) or is_allowed(github, repo)
         ]
-        _read_on(
+        _read_remaining_pages(
             github, [repo["item"] for _, repo in batch if isinstance(repo, dict) and repo["item"]]
         )
-        yield [(w, repo if isinstance(repo, Failed) else _history(repo, w)) for w, repo in batch]
+        yield [
+            (ref, repo if isinstance(repo, Failed) else _history(repo, ref)) for ref, repo in batch
+        ]
 
 
-def _field(wanted: Wanted) -> str:
+def _field(wanted: IssueRef) -> str:
     repo, number = wanted
     item = f"item: issueOrPullRequest(number: {number}) {{ ...Item }}"
     return f"{field_of(repo)} {{ databaseId nameWithOwner isPrivate {item} }}"
 
 
-def _read_on(github: GitHub, items: list[Node]) -> None:
+def _read_remaining_pages(github: GitHub, items: list[Node]) -> None:
     pulls = [item for item in items if item["__typename"] == "PullRequest"]
     issues = [item for item in items if item["__typename"] == "Issue"]
     read_on(github, _ISSUE_TIMELINE, issues, _ISSUE_ENTRY)
     read_on(github, _PULL_TIMELINE, pulls, _PULL_ENTRY)
     read_on(github, _THREADS, pulls)
-    read_on(github, _ON_CODE, [one for pull in pulls for one in nodes_of(pull["reviewThreads"])])
+    read_on(
+        github, _THREAD_COMMENTS, [one for pull in pulls for one in nodes_of(pull["reviewThreads"])]
+    )
 
 
-def _history(repository: Node | None, wanted: Wanted) -> History | Failed:
+def _history(repository: Node | None, wanted: IssueRef) -> History | Failed:
     name, number = wanted
-    place: Place = name, None, number
+    key: IssueKey = name, None, number
     if repository:
-        place = repository["nameWithOwner"], repository["databaseId"], number
+        key = repository["nameWithOwner"], repository["databaseId"], number
     if not (repository and repository["item"]):
-        return History(Issue(None, None, None, *place, gone=True), [], [])
+        return History(Issue(None, None, None, *key, gone=True), [], [])
     item = repository["item"]
     threads = nodes_of(item.get("reviewThreads"))
     if failure := failure_in(item, *threads):
         return failure
     events: list[IssueEvent] = []
-    remarks = [
+    comment_nodes = [
         (one, "review_comment") for thread in threads for one in nodes_of(thread["comments"])
     ]
     for entry in nodes_of(item["timelineItems"]):
-        if type := _REMARKS.get(entry["__typename"]):
-            remarks.append((entry, type))
+        if type := _COMMENT_TYPES.get(entry["__typename"]):
+            comment_nodes.append((entry, type))
         else:
-            events.append(_event(entry, place, len(events)))
+            events.append(_event(entry, key, len(events)))
     # The token's owner also sees the reviews that they have yet to submit.
     comments = [
-        _comment(one, place, type) for one, type in remarks if one.get("state") != "PENDING"
+        _comment(one, key, type) for one, type in comment_nodes if one.get("state") != "PENDING"
     ]
-    return History(_issue(item, place, not repository["isPrivate"]), events, comments)
+    return History(_issue(item, key, not repository["isPrivate"]), events, comments)
 
 
-def _head(actor: Node | None, time: str, place: Place) -> Head:
+def _issue_fields(actor: Node | None, time: str, key: IssueKey) -> IssueFields:
     login, id = who(actor)
-    return usual_login(login), id, time_of(time), *place
+    return usual_login(login), id, time_of(time), *key
 
 
 def _is_bot(actor: Node | None) -> bool | None:
     return actor["__typename"] == "Bot" if actor else None
 
 
-def _issue(item: Node, place: Place, public: bool) -> Issue:
+def _issue(item: Node, key: IssueKey, public: bool) -> Issue:
     return Issue(
-        *_head(item["author"], item["createdAt"], place),
+        *_issue_fields(item["author"], item["createdAt"], key),
         is_pull_request=item["__typename"] == "PullRequest",
         title=item["title"],
         body=item["body"] or None,
@@ -169,21 +183,21 @@ def _issue(item: Node, place: Place, public: bool) -> Issue:
     )
 
 
-def _event(entry: Node, place: Place, position: int) -> IssueEvent:
-    name = _as_in_rest(entry["__typename"].removesuffix("Event"))
+def _event(entry: Node, key: IssueKey, position: int) -> IssueEvent:
+    name = _rest_name(entry["__typename"].removesuffix("Event"))
     label = (entry.get("label") or {}).get("name")
-    head = _head(entry["actor"], entry["createdAt"], place)
+    head = _issue_fields(entry["actor"], entry["createdAt"], key)
     is_bot = _is_bot(entry["actor"])
     return IssueEvent(*head, entry["id"], name, label, position, actor_is_bot=is_bot)
 
 
-def _comment(remark: Node, place: Place, type: str) -> Comment:
+def _comment(node: Node, key: IssueKey, type: str) -> Comment:
     return Comment(
-        *_head(remark["author"], remark.get("submittedAt") or remark["createdAt"], place),
-        str(remark["fullDatabaseId"]),
+        *_issue_fields(node["author"], node.get("submittedAt") or node["createdAt"], key),
+        str(node["fullDatabaseId"]),
         type,
-        remark["state"].lower() if type == "review" else None,
-        remark["body"] or None,
-        time_of(remark["updatedAt"]),
-        actor_is_bot=_is_bot(remark["author"]),
+        node["state"].lower() if type == "review" else None,
+        node["body"] or None,
+        time_of(node["updatedAt"]),
+        actor_is_bot=_is_bot(node["author"]),
     )
