@@ -4,8 +4,10 @@ CREATE OR REPLACE VIEW fetched_commits AS
 SELECT key, created_at, repo, sha, author_name, message, position, repo_id, actor, source, seen_at
 FROM fetched_files;
 
+-- A drop is stored with the id of the hooks that made it.
 CREATE OR REPLACE VIEW outcomes AS
-SELECT key, created_at, outcome, source, seen_at FROM outcomes_files;
+SELECT key, created_at, regexp_replace(outcome, '^dropped .*', 'dropped') AS outcome, source, seen_at
+FROM outcomes_files;
 
 -- What was fetched comes first, unless the event shows that more has happened since. A closing can
 -- be dated before the fetch that it followed, and then only the order of storing tells.

@@ -1,5 +1,6 @@
 """Checks the ledger against the lake's files."""
 
+import logging
 from functools import partial
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from ghtide.config import Settings
 from ghtide.query.database import connect
+from ghtide.stores.dead_letters import waiting_notice
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, row_groups
 from ghtide.stores.lake.reader import reading
@@ -14,6 +16,8 @@ from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
 from ghtide.wording import counted
+
+log = logging.getLogger(__name__)
 
 _CHECKS = {
     "repeated event": "SELECT count(*) - count(DISTINCT key) FROM events",
@@ -61,6 +65,13 @@ def _inconsistencies(snapshot: Snapshot) -> list[str]:
     stored = sum(file.rows for file in snapshot.files("events"))
     if stored != added - deleted:
         problems.append(f"the files hold {stored:,} events; the ledger says {added - deleted:,}")
+    dead_letters = metadata.read_dead_letters(snapshot)
+    forgotten = metadata.read_forgotten(snapshot)
+    unerased = sum(forgotten.acted_in(letter.event) for letter in dead_letters)
+    if unerased:
+        problems.append(f"the lake holds {counted(unerased, 'dead letter')} of forgotten people")
+    if dead_letters:  # the lake is sound, but not complete
+        log.warning("%s", waiting_notice(len(dead_letters), str(snapshot.root)))
     for month in sorted({file.month for file in snapshot.all_files}):  # a key fixes its month
         part = Snapshot(snapshot.root, [file for file in snapshot.all_files if file.month == month])
         with connect(part) as db:
