@@ -1,11 +1,11 @@
 """Reads a watch-list from a text or CSV file."""
 
-import csv
 import re
 from pathlib import Path
 
 from ghtide.errors import UsageError
 from ghtide.events.names import parse_repo
+from ghtide.io.csv import DELIMITERS, Reader, Row, folded
 
 # Column headings, the most telling first.
 _FULL_NAMES = ("fullname", "namewithowner", "ownerrepo", "ownername", "slug", "htmlurl")
@@ -14,65 +14,60 @@ _REPOS = ("repo", "repos", "repository", "repositories", "reponame", "repository
 _OWNERS = ("owner", "org", "organization", "organisation", "ownerlogin")
 _HEADINGS = {*_FULL_NAMES, *_URLS, *_REPOS, *_OWNERS}
 
-_Row = tuple[int, list[str]]
-
 
 def read_watchlist(path: Path) -> list[str]:
-    """One entry a line, or a table whose header names the column. `#` starts a comment."""
+    """Reads one entry a line, or a table whose header names the column. `#` starts a comment."""
     try:
         rows = _rows(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read the watch-list {str(path)!r}: {error.strerror}") from None
-    except (UnicodeError, csv.Error):
+    except UnicodeError:
         raise UsageError(f"the watch-list {str(path)!r} is not UTF-8 text; save it so") from None
 
-    header = next((i for i, (_, cells) in enumerate(rows[:10]) if _is_header(cells)), None)
-    headings = [] if header is None else [_fold(cell) for cell in rows[header][1]]
+    header = next((i for i, row in enumerate(rows[:10]) if _is_header(row.cells)), None)
+    headings = [] if header is None else [folded(cell) for cell in rows[header].cells]
     entries = []
-    for number, cells in rows if header is None else rows[header + 1 :]:
+    for line, cells, problem in rows if header is None else rows[header + 1 :]:
         try:
+            if problem:
+                raise UsageError(problem)
             found = _under(headings, cells) if headings else _unlabelled(cells)
             entries += [entry if entry == "*" else parse_repo(entry) for entry in found]
         except UsageError as error:
-            raise UsageError(f"{path}, line {number}: {error}") from None
+            raise UsageError(f"{path}, line {line}: {error}") from None
     if not entries:
         raise UsageError(f"the watch-list {str(path)!r} is empty; add a line like owner/name")
     return entries
 
 
-def _rows(text: str) -> list[_Row]:
+def _rows(text: str) -> list[Row]:
     lines = [re.sub(r"(^\s*|\s)#(?![,;\t]).*|^sep=.$", "", line) for line in text.splitlines()]
-    delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in lines))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    return [(number, cells) for number, cells in rows if any(cells)]
-
-
-def _fold(cell: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", cell.lower())
+    delimiter = max(DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
+    rows = Reader(["\n".join(lines).encode()], delimiter).rows()
+    return [Row(line, [cell.strip() for cell in cells], error) for line, cells, error in rows]
 
 
 def _is_header(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    if len(filled) == 1 and _fold(filled[0]) == "github":
+    if len(filled) == 1 and folded(filled[0]) == "github":
         return False  # a real owner
-    if any("/" in cell and _fold(cell) not in _HEADINGS for cell in filled):
+    if any("/" in cell and folded(cell) not in _HEADINGS for cell in filled):
         return False
-    return any(_fold(cell) in _HEADINGS for cell in filled)
+    return any(folded(cell) in _HEADINGS for cell in filled)
 
 
 def _under(headings: list[str], cells: list[str]) -> list[str]:
     row = {heading: cell for heading, cell in zip(headings, cells, strict=False) if cell}
-    if all(_fold(cell) == heading for heading, cell in row.items()):
+    if all(folded(cell) == heading for heading, cell in row.items()):
         return []  # the header again, where two tables were joined
-    if len(row) > 1 and _fold(cells[0]) in ("total", "totals", "sum"):
+    if len(row) > 1 and folded(cells[0]) in ("total", "totals", "sum"):
         return []
     full, url, repo, owner = (
         next((row[name] for name in names if name in row), "")
         for names in (_FULL_NAMES, _URLS, _REPOS, _OWNERS)
     )
-    if slashed := next((cell for cell in (full, repo) if "/" in cell), ""):
-        return [slashed]
+    if "/" in full or "/" in repo:
+        return [full if "/" in full else repo]
     if owner and repo:
         return [f"{owner}/{repo}"]
     if (
@@ -81,9 +76,10 @@ def _under(headings: list[str], cells: list[str]) -> list[str]:
         and any(h.endswith("name") and h in _REPOS for h in row)
     ):
         raise UsageError(f"no column names the owner of {repo!r}; add one, or write owner/name")
-    if entry := ("github.com" in url.lower() and url) or full or repo or owner or url:
-        return [entry]
-    raise UsageError("the row names no repository; fill it in or remove it")
+    entry = url if "github.com" in url.lower() else full or repo or owner or url
+    if not entry:
+        raise UsageError("the row names no repository; fill it in or remove it")
+    return [entry]
 
 
 def _unlabelled(cells: list[str]) -> list[str]:

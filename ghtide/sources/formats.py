@@ -1,39 +1,173 @@
-"""Tells from its first bytes what kind of file a stream is, and picks its reader."""
+"""Reads the records in a file of events: JSON Lines, any other JSON, or BigQuery's rows as CSV."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
-from ghtide.sources.documents import read_document
-from ghtide.sources.failures import DamagedError
-from ghtide.sources.jsonl import read_lines
-from ghtide.sources.records import Records
-from ghtide.sources.streams import inflated, peek
-from ghtide.sources.tables import find_header, read_table
+import msgspec
 
-_FIRST_JSON = re.compile(rb"^(?:(?P<document>\[|\{[ \t]*[\r\n])|\{)", re.MULTILINE)
-_NOT_EVENTS = {
-    b"<": "an HTML or XML page",
-    b"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
-    b"PAR1": "a Parquet file; give JSON or CSV",
-    codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
+from ghtide.events.payloads import MAX_CONTAINERS, TOO_MANY_CONTAINERS, check_structure
+from ghtide.events.record import RECORDS, UNDECODABLE, Record
+from ghtide.io import csv, json
+from ghtide.io.errors import DamagedError
+from ghtide.io.streams import (
+    BLOCK,
+    MAX_RECORD,
+    Overlong,
+    inflated,
+    line_blocks,
+    peek_text,
+    too_long,
+)
+from ghtide.sources.prefilter import narrow, types_ruled_out
+from ghtide.sources.records import Broken, Records, reason_of
+
+_HEAD = 16 << 10
+_ROWS_AT_ONCE = 500
+_FIELD_BY_HEADING = {
+    csv.folded(field): field
+    for field in Record.__struct_fields__
+    if field not in ("repository", "actor_attributes")
 }
+_SPREADSHEET_NUMBER = re.compile(r"\d[.,]?\d*E\+\d+", re.I)
 
 
 def read_records(chunks: Iterable[bytes], needles: list[bytes]) -> Iterator[Records]:
-    """The records of a file, plain or gzipped. `needles` are the prefilter's, or none."""
-    head, rest = peek(inflated(chunks), 16 << 10)
-    head = head.removeprefix(codecs.BOM_UTF8)
-    pieces, start = chain([head], rest), head[: 16 << 10].lstrip()
+    """Reads a file of events, plain or gzipped. `needles` are the prefilter's, or none."""
+    try:
+        head, rest = peek_text(inflated(chunks), _HEAD)
+    except DamagedError as error:
+        raise DamagedError(f"it holds no GitHub event: {error}") from None
+    header = find_header(head[:_HEAD])
+    if header:
+        return _read_csv(header, head, rest)
+    if json.is_json_lines(head):
+        return _read_lines(chain([head], rest), needles)
+    return _read_document(chain([head], rest))
 
-    for signature, kind in _NOT_EVENTS.items():
-        if start.startswith(signature):
-            raise DamagedError(f"it holds no GitHub event: it is {kind}")
-    if not start.startswith((b"{", b"[", b"\0")) and (header := find_header(head[: 16 << 10])):
-        return read_table(pieces, *header)
-    run_together = b'}{"' in head and b"\n" not in head
-    if run_together or ((opening := _FIRST_JSON.search(start)) and opening["document"]):
-        return read_document(pieces)
-    return read_lines(pieces, needles)
+
+def find_header(head: bytes) -> csv.Header | None:
+    """Finds the header of a table of events, which names `type` and `created_at`."""
+    if head.lstrip().startswith((b"{", b"[", b"\0")):
+        return None
+    return csv.find_header(head, lambda names: {"type", "createdat"} <= names)
+
+
+def _read_lines(pieces: Iterable[bytes], needles: list[bytes]) -> Iterator[Records]:
+    """JSON Lines as the archive writes them, with the damage that it is known for."""
+    for block in line_blocks(pieces):
+        if isinstance(block, Overlong):
+            yield Records(broken=[Broken(too_long(), block.decode(errors="replace"))])
+            continue
+        if len(block) > 4 * BLOCK:  # so its first line is long, and could be costly to parse
+            line, _, rest = block.partition(b"\n")
+            try:
+                check_structure(line)
+            except UNDECODABLE as error:
+                start = line[:1024].decode(errors="replace")
+                yield Records(broken=[Broken(reason_of(error), start)])
+                block = rest
+        kept, passed_over = narrow(block, needles)
+        records = Records([], [], passed_over, types_ruled_out(block, kept) if passed_over else {})
+        try:
+            records.whole = RECORDS.decode_lines(kept)
+        except UNDECODABLE:
+            for line in filter(None, kept.split(b"\n")):
+                try:
+                    records.whole.append(RECORDS.decode(line))
+                except UNDECODABLE:
+                    _salvage(line.decode(errors="replace"), records)
+        yield records
+
+
+def _salvage(line: str, records: Records) -> None:
+    """Adds every whole event in a damaged line, and what lies between them as broken pieces."""
+    if _is_too_costly(line):
+        records.broken.append(Broken(TOO_MANY_CONTAINERS, line[:1024]))
+        return
+    for item in json.split_objects(line, _is_event):
+        if item.value is None:
+            records.broken.append(Broken(json.NOT_AN_OBJECT, item.text))
+        else:
+            records.add(item.text.encode())
+
+
+def _read_document(pieces: Iterable[bytes]) -> Iterator[Records]:
+    """Arrays, pages of arrays, and pretty-printed objects."""
+
+    def check(text: str) -> None:
+        if _is_too_costly(text):
+            raise DamagedError(f"a record cannot be read: {TOO_MANY_CONTAINERS}")
+
+    for items in json.read_document(pieces, _is_event, max_size=MAX_RECORD, check=check):
+        records = Records()
+        for item in items:
+            if item.value is None:
+                records.broken.append(Broken(json.NOT_AN_OBJECT, item.text))
+            else:
+                records.add(_compact(item.text.encode()))
+        yield records
+
+
+def _is_event(value: dict[str, Any]) -> bool:
+    """Inside a broken record, users and repositories also have a `type` and a `created_at`."""
+    return str(value.get("type")).endswith("Event") and "created_at" in value
+
+
+def _is_too_costly(text: str) -> bool:
+    return text.count("{") + text.count("[") > MAX_CONTAINERS
+
+
+def _compact(text: bytes) -> bytes:
+    try:
+        return msgspec.json.format(text, indent=-1)
+    except (ValueError, RecursionError):
+        return text  # `Records.add` repairs it or says what is wrong
+
+
+def _read_csv(header: csv.Header, head: bytes, rest: Iterable[bytes]) -> Iterator[Records]:
+    """Nested fields are JSON, or columns like `repo.name` or `repo_name`."""
+    names = list(map(csv.folded, header.headings))
+    fields = [_FIELD_BY_HEADING.get(name) for name in names]
+    reader = csv.Reader.below(header, head, rest)
+    records, has_rows = Records(), False
+    try:
+        for row in reader.rows():
+            if list(map(csv.folded, row.cells[:2])) == names[:2]:
+                continue  # the header again, where two files were joined
+            _add_row(row, fields, records)
+            has_rows = True
+            if len(records.whole) + len(records.broken) >= _ROWS_AT_ONCE:
+                yield records
+                records = Records()
+    except DamagedError as error:
+        yield records
+        raise DamagedError(f"after line {reader.line - 1}, {error}") from None
+    if not has_rows:
+        raise DamagedError("it holds no GitHub event: it has a header and no rows")
+    yield records
+
+
+def _add_row(row: csv.Row, fields: list[str | None], records: Records) -> None:
+    try:
+        if row.error:
+            raise ValueError(row.error)
+        records.add(msgspec.json.encode(_record(fields, row.cells)))
+    except ValueError as error:
+        records.broken.append(Broken(f"line {row.line}: {error}", ",".join(row.cells)))
+
+
+def _record(fields: list[str | None], cells: list[str]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for field, cell in zip(fields, map(str.strip, cells), strict=False):
+        if not field or cell in ("", "null", "NULL"):
+            continue
+        if field.endswith(("id", "created_at")) and _SPREADSHEET_NUMBER.fullmatch(cell):
+            raise ValueError(f"a spreadsheet has rounded {field} to {cell}; export it again")
+        if field in ("repo", "actor", "org") and cell.startswith("{"):
+            nested = msgspec.json.decode(cell)  # the console may wrap a record in its own name
+            record[field] = nested.get(field, nested)
+        else:
+            record[field] = re.sub(r"[.,]0+$", "", cell) if field.endswith("id") else cell
+    return record

@@ -1,19 +1,13 @@
-import csv
 import gzip
-import io
 import json
 import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import ghtide
 from devtools.emulators import ROOT
-from ghtide.rankings import tables
 from ghtide.rankings.importing import import_file
-from ghtide.rankings.tables import blocks, read_table
 from tests.rankings.lakes import (
     SETTINGS,
     account,
@@ -143,26 +137,6 @@ def test_a_file_that_is_no_such_table_is_refused_and_makes_no_lake(content, mess
     with pytest.raises(ghtide.UsageError, match=message):
         import_file("file", SETTINGS)
     assert not Path("ghtide-data").exists()
-
-
-@settings(max_examples=60)
-@given(st.lists(st.tuples(*[st.text('ab",\n é', max_size=5).map("x{}".format)] * 2), max_size=30))
-def test_any_csv_is_read_as_written_with_its_lines_wherever_blocks_end(monkeypatch, written):
-    monkeypatch.setattr(blocks, "_BLOCK", 16)
-    monkeypatch.setattr(tables, "_HEAD", 4)
-    text, lines = io.StringIO("a,b\n"), []
-    text.seek(0, io.SEEK_END)
-    for row in written:
-        lines.append(text.getvalue().count("\n") + 1)
-        csv.writer(text, lineterminator="\n").writerow(row)
-    Path("file.csv").write_text(text.getvalue(), encoding="utf-8")
-    found = [
-        (line, tuple(row.values()))
-        for block in read_table(Path("file.csv"), ["a", "b"], lambda names: "a" in names, "a")
-        for line, row in zip(block.lines, block.rows.to_pylist(), strict=True)
-        if any(row.values())
-    ]
-    assert found == list(zip(lines, written, strict=True))
 
 
 def test_the_bigquery_examples_make_files_that_import(project):

@@ -13,8 +13,8 @@ from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, now, parse_time
+from ghtide.io.tables import read_table
 from ghtide.rankings.importing.columns import HEADINGS, Kind, Rows, kind_of
-from ghtide.rankings.tables import read_table
 from ghtide.stores.lake.compaction import compact
 from ghtide.stores.lake.facts import stage_facts
 from ghtide.stores.lake.load import Load
@@ -27,16 +27,18 @@ _NEEDS = "login (for users), or name, owner, language and stars (for repositorie
 
 
 class Imported(msgspec.Struct):
+    """What an import stored, and what it left out."""
+
     kind: Kind
     stored: int = 0
-    """Rows of people who were forgotten are not."""
+    """Rows of people who were forgotten are not stored."""
     bad: int = 0
     bad_lines: list[tuple[int, str]] = []
     """The first thousand, and what is wrong with each."""
     ignored_columns: list[str] = []
     """The headings of the columns that nothing was taken from."""
     absent_columns: list[str] = []
-    """Which of `location`, or of `stars` and `language`, no column tells."""
+    """Which of `location`, or of `stars` and `language`, the file has no column for."""
 
 
 def import_file(path: str | Path, settings: Settings, as_of: str | None = None) -> Imported:
@@ -45,9 +47,11 @@ def import_file(path: str | Path, settings: Settings, as_of: str | None = None) 
     if seen_at > now() + DAY:
         raise UsageError(f"--as-of {as_of} is in the future; give the date of the file's facts")
     blocks = read_table(Path(path), HEADINGS, lambda names: bool(kind_of(names)), _NEEDS)
-    if (first := next(blocks, None)) is None:
+    first = next(blocks, None)
+    if first is None:
         raise UsageError(f"{path} has no rows")
-    if (kind := kind_of(first.rows.column_names)) is None:
+    kind = kind_of(first.rows.column_names)
+    if kind is None:
         why = "line {}: {}".format(*first.bad[0]) if first.bad else f"it needs {_NEEDS}"
         raise UsageError(f"{path} holds neither users nor repositories; {why}")
     report = Imported(kind)
@@ -55,7 +59,7 @@ def import_file(path: str | Path, settings: Settings, as_of: str | None = None) 
     def facts() -> Iterator[pa.Table]:
         for block in chain([first], blocks):
             rows = Rows(kind, block, now() + DAY)
-            bad = sorted(block.bad + [(block.lines[row], why) for row, why in rows.faults.items()])
+            bad = sorted(block.bad + [(block.lines[row], why) for row, why in rows.errors.items()])
             report.bad += len(bad)
             report.bad_lines += bad[: MOST_LISTED - len(report.bad_lines)]
             report.ignored_columns = list(dict.fromkeys(report.ignored_columns + rows.ignored))
@@ -63,7 +67,7 @@ def import_file(path: str | Path, settings: Settings, as_of: str | None = None) 
                 report.absent_columns = rows.absent
             yield rows.facts
 
-    report.stored = add_facts(settings, kind, _made_ahead(facts()), "import", seen_at)
+    report.stored = add_facts(settings, kind, _prefetched(facts()), "import", seen_at)
     return report
 
 
@@ -85,10 +89,10 @@ def add_facts(
     return sum(file.rows for file in load.facts)
 
 
-def _made_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _prefetched(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Reads the next block while this one is written."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = thread.submit(next, tables, None)
+        future = thread.submit(next, tables, None)
+        while (table := future.result()) is not None:
+            future = thread.submit(next, tables, None)
             yield table

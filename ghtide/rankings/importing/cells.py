@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from ghtide.errors import UsageError
 from ghtide.events.names import parse_login, parse_repo
 from ghtide.events.times import parse_time
+from ghtide.io.csv import NOT_UTF8
 from ghtide.rankings.places.place import country_names
 from ghtide.stores.lake.schema import TIME
 
@@ -42,7 +43,7 @@ class Cell(NamedTuple):
 
 
 def convert(texts: pa.Array, cell: Cell) -> tuple[pa.Array, dict[int, str]]:
-    """The values, and by row what is wrong with those that are bad."""
+    """Converts a column of text. Returns the values, and by row what is wrong with bad cells."""
     values, rest = pa.nulls(len(texts), cell.type), texts
     if cell.plain:
         is_plain = pc.match_substring_regex(texts, cell.plain)
@@ -60,10 +61,10 @@ def convert(texts: pa.Array, cell: Cell) -> tuple[pa.Array, dict[int, str]]:
             value, reason = None, str(error)
         parsed.append(value)
         reasons.append(reason)
-    faults = pa.array(reasons, pa.string()).take(encoded.indices)
-    rows = pc.indices_nonzero(faults.is_valid()).to_pylist()
+    errors = pa.array(reasons, pa.string()).take(encoded.indices)
+    rows = pc.indices_nonzero(errors.is_valid()).to_pylist()
     values = pc.coalesce(values, pa.array(parsed, cell.type).take(encoded.indices))
-    return values, dict(zip(rows, faults.drop_null().to_pylist(), strict=True))
+    return values, dict(zip(rows, errors.drop_null().to_pylist(), strict=True))
 
 
 def _or_null(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -93,7 +94,8 @@ def _id(text: str) -> int:
 
 
 def _stars(text: str) -> int:
-    if (stars := _number(text)) > _MOST_STARS:
+    stars = _number(text)
+    if stars > _MOST_STARS:
         raise UsageError(f"{text!r} is more stars than any repository has")
     return stars
 
@@ -146,7 +148,8 @@ def _as_written(parse: Callable[[str], str]) -> Callable[[str], str]:
     """Checks a name, and gives it back in its own letter case."""
 
     def name(text: str) -> str:
-        bare = parse(text := normalize("NFKC", text))
+        text = normalize("NFKC", text)
+        bare = parse(text)
         start = text.lower().rfind(bare)
         return text[start : start + len(bare)] if text.isascii() else bare
 
@@ -156,7 +159,7 @@ def _as_written(parse: Callable[[str], str]) -> Callable[[str], str]:
 def _text(longest: int) -> Callable[[str], str]:
     def checked(text: str) -> str:
         if "\ufffd" in text:
-            raise UsageError("it is not UTF-8; save the file as 'CSV UTF-8'")
+            raise UsageError(NOT_UTF8)
         if len(text) > longest:
             raise UsageError(f"it is longer than {longest} characters")
         return text

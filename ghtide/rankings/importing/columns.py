@@ -7,9 +7,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ghtide.io.csv import folded
+from ghtide.io.tables import Block
 from ghtide.rankings.importing import cells
 from ghtide.rankings.importing.cells import Cell
-from ghtide.rankings.tables.blocks import Block, folded
 
 Kind = Literal["users", "repos"]
 
@@ -69,6 +70,8 @@ HEADINGS = {name for fields in _FIELDS.values() for _, names in fields.values() 
 
 
 def kind_of(headings: Collection[str]) -> Kind | None:
+    """Tells from a table's headings whether it lists users, repositories or neither."""
+
     def has(kind: Kind, *fields: str) -> bool:
         return any(name in headings for field in fields for name in _FIELDS[kind][field][1])
 
@@ -85,7 +88,7 @@ def kind_of(headings: Collection[str]) -> Kind | None:
 
 
 class Rows:
-    """One block, as facts. `faults` says by row why one is left out.
+    """One block, as facts. `errors` says by row why one is left out.
 
     `ignored` has the headings of the columns that no fact comes from, and `absent` names what the
     rankings need and no column tells.
@@ -93,24 +96,24 @@ class Rows:
 
     def __init__(self, kind: Kind, block: Block, newest: datetime) -> None:
         self._fields = _FIELDS[kind]
-        self.faults: dict[int, str] = {}
+        self.errors: dict[int, str] = {}
         self._texts = {name: _trimmed(block.rows[name]) for name in block.rows.column_names}
         self._count = block.rows.num_rows
         facts = self._users() if kind == "users" else self._repos()
         facts |= {name: self._values(name) for name in _COMMON}
         self._refuse(pc.greater(facts["seen_at"], newest), "seen_at is in the future")
         is_row = self._is_row()
-        self.faults = {row: why for row, why in self.faults.items() if is_row[row].as_py()}
-        if self.faults:
-            is_bad = pc.is_in(pa.array(range(self._count)), pa.array(list(self.faults)))
+        self.errors = {row: why for row, why in self.errors.items() if is_row[row].as_py()}
+        if self.errors:
+            is_bad = pc.is_in(pa.array(range(self._count)), pa.array(list(self.errors)))
             is_row = pc.and_not(is_row, is_bad)
         self.facts = pa.table(facts).filter(is_row)
         self.ignored = list(self._unused(block.headings))
         needed = _NEEDED[kind].items()
-        self.absent = [name for name, fields in needed if not any(map(self._has, fields))]
+        self.absent = [name for name, fields in needed if not any(map(self._heading_for, fields))]
 
     def _unused(self, headings: Iterable[str]) -> Iterator[str]:
-        used = set(map(self._has, self._fields))
+        used = set(map(self._heading_for, self._fields))
         for heading in headings:
             if folded(heading) in used:
                 used.remove(folded(heading))  # a second column of that name is not read
@@ -129,7 +132,7 @@ class Rows:
         }
 
     def _location(self) -> pa.Array:
-        if not any(map(self._has, _ADDRESS[1:])):
+        if not any(map(self._heading_for, _ADDRESS[1:])):
             return self._values("location", empty="")
         parts = [self._values(name).fill_null("") for name in _ADDRESS]
         parts = [pc.replace_substring(part, cells.BETWEEN_PARTS, " ") for part in parts]
@@ -172,26 +175,27 @@ class Rows:
             "is_organisation": pc.coalesce(by_type, is_organisation),
         }
 
-    def _has(self, field: str) -> str | None:
+    def _heading_for(self, field: str) -> str | None:
         return next((name for name in self._fields[field][1] if name in self._texts), None)
 
     def _values(self, field: str, empty: str | None = None) -> pa.Array:
-        """A column that is absent tells nothing. An empty cell may: that there is no location."""
+        """Converts a field's column. An absent column gives nulls, and an empty cell `empty`."""
         cell = self._fields[field][0]
-        if (heading := self._has(field)) is None:
+        heading = self._heading_for(field)
+        if heading is None:
             return pa.nulls(self._count, cell.type)
         texts = self._texts[heading]
         if cell is cells.SEEN_AT:  # so that Arrow reads BigQuery's times too
             texts = pc.replace_substring_regex(texts, r"(:\d\d:\d\d(\.\d+)?)( UTC)?$", r"\1Z")
-        values, faults = cells.convert(texts, cell)
-        self.faults = {row: f"{field}: {why}" for row, why in faults.items()} | self.faults
+        values, errors = cells.convert(texts, cell)
+        self.errors = {row: f"{field}: {why}" for row, why in errors.items()} | self.errors
         return values if empty is None else values.fill_null(empty)
 
     def _refuse(self, rows: pa.Array, reason: str) -> None:
-        self.faults = dict.fromkeys(pc.indices_nonzero(rows).to_pylist(), reason) | self.faults
+        self.errors = dict.fromkeys(pc.indices_nonzero(rows).to_pylist(), reason) | self.errors
 
     def _is_row(self) -> pa.Array:
-        """Empty rows are none, nor is the header again where two files were joined."""
+        """Marks the rows that are neither empty nor the header again, as in joined files."""
         is_row = pa.repeat(False, self._count)
         for heading, texts in self._texts.items():
             if not pc.all(is_row).as_py():
