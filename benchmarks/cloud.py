@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import resource
 import statistics
 import sys
 import threading
@@ -13,7 +12,7 @@ from random import Random
 import psutil
 
 from benchmarks import hours
-from benchmarks.measure import at_least, report, seconds
+from benchmarks.measure import at_least, cpu_of_children, report, seconds
 from devtools.emulators import emulators, lacking
 from devtools.project import PROCESSOR, Project, as_row, hours_behind
 
@@ -29,11 +28,11 @@ def loaded(events):
     return project
 
 
-def timed(command, environment):
+def wall_and_cpu(command, environment):
     """Wall and CPU seconds of a whole process."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = cpu_of_children()
     taken = seconds([sys.executable, *command], env=environment)
-    return taken, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+    return taken, cpu_of_children() - before
 
 
 def one_round(archive, ours):
@@ -45,7 +44,9 @@ def one_round(archive, ours):
         commands = ["-m", "ghtide", "extract"], [PROCESSOR]
     else:
         commands = [USUAL, f"{archive.dataset}.{hours.START:%Y%m%d}"], [USUAL]
-    (extracting, _), (processing, cpu) = (timed(command, environment) for command in commands)
+    (extracting, _), (processing, cpu) = (
+        wall_and_cpu(command, environment) for command in commands
+    )
     ids = sorted(one["id"] for one in project.documents(only=["id"]).values())
     project.erase_documents()
     return (extracting, processing, cpu), ids

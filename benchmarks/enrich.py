@@ -3,20 +3,17 @@
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.measure import at_least, report, seconds
+from benchmarks.hours import SAMPLES
+from benchmarks.measure import GHTIDE, at_least, program, report, seconds
 from devtools.github.server import GitHub
 
-ROOT = Path(__file__).parents[1]
-SAMPLES = Path(os.environ.get("GHTIDE_SAMPLES", ROOT.parent / "shared/data"))
 DUMP = SAMPLES / "issue-history/secp256k1-1200-1499.jsonl.gz"
-GHTIDE = [sys.executable, "-m", "ghtide"]
-PEER = [sys.executable, ROOT / "benchmarks/peers/with_pygithub.py"]
+PEER = [sys.executable, Path(__file__).parent / "peers/with_pygithub.py"]
 _VIEWS = {"users": "profiles", "repos": "repositories"}
 
 
@@ -43,11 +40,8 @@ def output_of(command, github):
     """Also the counted requests that it made, and their cost in GraphQL's points."""
     github.take_counted()
     github.used.clear()
-    environment = os.environ | github.environment
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr[-2000:])
-    return done.stdout, len(github.take_counted()), github.used["graphql"]
+    _, printed = program(*command, env=os.environ | github.environment)
+    return printed, len(github.take_counted()), github.used["graphql"]
 
 
 def race(title, github, store, ours, theirs):

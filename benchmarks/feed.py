@@ -9,13 +9,11 @@ from pathlib import Path
 
 import ghtide
 from benchmarks import hours
-from benchmarks.measure import at_least, at_most, medians, memory, report
-from ghtide.feed.publish import publish
+from benchmarks.measure import GHTIDE, at_least, at_most, medians, memory, report, seconds
 from tests.feed.site import Site
 from tests.feed.streams import NODE_MODULES, PREFIXES, read_with_ldes_client
 
 WORK = Path("build/feed")
-GHTIDE = [sys.executable, "-m", "ghtide"]
 PEER = ["node", NODE_MODULES / "ldes-client/dist/bin/cli.js"]
 MEMBERS, ON_A_PAGE, RUNS = 100_000, 100, 3
 AN_HOUR = 1000
@@ -70,12 +68,12 @@ def race(site):
     for form in ("list", "tree"):
         url = site.url + source(form, MEMBERS)
         print(f"Replicating {MEMBERS:,} members from a {form}")
-        peer = [*PEER, "-q", url], lambda: None
+        peer = [*PEER, "-q", url], None
         took = medians({"peer": peer, "ours": mirroring(url)}, RUNS)
         report("ghtide, writing the mirror", f"{took['ours']:.2f} s")
         report("ldes-client, writing nothing", f"{took['peer']:.2f} s")
         at_least("ghtide is faster by", took["peer"] / took["ours"], 3)
-        again = medians({"again": (mirroring(url)[0], lambda: None)}, RUNS)["again"]
+        again = medians({"again": (mirroring(url)[0], None)}, RUNS)["again"]
         report("a run with nothing new, all pages being mutable", f"{again:.2f} s")
 
 
@@ -85,7 +83,7 @@ def equality(site):
     [expected] = read_with_ldes_client(url)
     for name, path in {"basic": "rdf:type", **STRATEGIES}.items():
         options = ["--strategy", name, "--property-path", path, "--page-size", "10"]
-        medians({name: mirroring(url, *options)}, 1)
+        seconds(*mirroring(url, *options))
         [read] = read_with_ldes_client(site.url + "mirror/root.ttl")
         report(name, f"{len(read):,}", "equal", sorted(read) == sorted(expected))
 
@@ -93,7 +91,7 @@ def equality(site):
 def flatness(site):
     print("Peak memory")
     sizes = MEMBERS, 5 * MEMBERS
-    peaks = [memory(*mirroring(site.url + source("list", size))).all_processes for size in sizes]
+    peaks = [memory(*mirroring(site.url + source("list", size))).megabytes for size in sizes]
     for size, peak in zip(sizes, peaks, strict=True):
         report(f"{size:,} members", f"{peak:.0f} MB")
     at_most("five times the members take", peaks[1] / peaks[0], 1.2)
@@ -109,7 +107,7 @@ def one_more_hour(_):
         last = hours.START + timedelta(hours=before)
         settings = ghtide.Settings(store=store, source=hours.build("feed", before + 1, AN_HOUR))
         ghtide.run(settings.replace(end=last))
-        held = publish(base, settings).members
+        held = ghtide.publish(base, settings).members
         ghtide.run(settings)
 
         def afresh(base=base, out=out):

@@ -11,8 +11,6 @@ from random import Random
 import msgspec
 from isal import igzip
 
-from ghtide.sources.hours import file_names
-
 START = datetime(2016, 6, 1, tzinfo=UTC)
 TIMELINE_START = datetime(2013, 6, 1, tzinfo=UTC)
 OWNER = "google"
@@ -48,6 +46,10 @@ _SHAPES = {
 }
 
 
+def file_name(hour: datetime) -> str:
+    return f"{hour:%Y-%m-%d}-{hour.hour}.json.gz"
+
+
 def build(name: str, hours: int, events: int, seed: int = 1) -> Path:
     """A folder of hours, built once and kept. A name in `_SHAPES` picks that kind of event."""
     folder = WORK / f"{name}-{hours}x{events}-seed{seed}"
@@ -57,7 +59,7 @@ def build(name: str, hours: int, events: int, seed: int = 1) -> Path:
         samples, random = _SHAPES.get(name, sample_events)(), Random(seed)
         for number in range(hours):
             hour = (TIMELINE_START if name == "timeline" else START) + timedelta(hours=number)
-            with gzip.open(draft / file_names(hour)[0], "wb", 6) as file:
+            with gzip.open(draft / file_name(hour), "wb", 6) as file:
                 file.writelines(lines(samples, random, hour, events))
         draft.rename(folder)
     return folder

@@ -10,8 +10,7 @@ import duckdb
 
 import ghtide
 from benchmarks import hours
-from benchmarks.everywhere.timing import GHTIDE
-from benchmarks.measure import at_least, at_most, medians, memory, report, seconds
+from benchmarks.measure import GHTIDE, at_least, at_most, medians, memory, report, seconds
 from devtools.site import Site
 
 PEERS = Path(__file__).parent / "peers"
@@ -36,7 +35,7 @@ def emptied(name):
 
 
 def ours(source, *flags, name="ghtide"):
-    return [GHTIDE, "run", "--source", source, "--store", OUT / name, *flags], emptied(name)
+    return [*GHTIDE, "run", "--source", source, "--store", OUT / name, *flags], emptied(name)
 
 
 def check(query, view, theirs):
@@ -54,7 +53,7 @@ def race(folder, count, site, owner, runs, with_gharc):
     span = [f"{time:%Y-%m-%d-%H}" for time in (hours.START, end)]
     duck = [sys.executable, PEERS / "with_duckdb.py", folder, OUT / "duckdb", *repo[1:]]
     contenders = {
-        "inflating alone": ([sys.executable, PEERS / "inflate.py", folder], lambda: None),
+        "inflating alone": ([sys.executable, PEERS / "inflate.py", folder], None),
         "ghtide": ours(folder, *repo),
         "ghtide over HTTP": ours(site, "--from", span[0], "--to", span[1], *repo, name="http"),
         "DuckDB": (duck, emptied("duckdb")),
@@ -86,9 +85,9 @@ def race(folder, count, site, owner, runs, with_gharc):
 def weigh(contenders):
     mine, duck = memory(*contenders["ghtide"]), memory(*contenders["DuckDB"])
     print("\nMemory, keeping everything")
-    report("DuckDB", f"{duck.all_processes:.0f} MB")
-    report("ghtide, all processes", f"{mine.all_processes:.0f} MB")
-    at_least("smaller than DuckDB", duck.all_processes / mine.all_processes, 5)
+    report("DuckDB", f"{duck.megabytes:.0f} MB")
+    report("ghtide, all processes", f"{mine.megabytes:.0f} MB")
+    at_least("smaller than DuckDB", duck.megabytes / mine.megabytes, 5)
     largest = mine.largest_process
     report("ghtide, largest process", f"{largest:.0f} MB", "under 300 MB", largest < 300)
     usual, large = (
@@ -119,7 +118,7 @@ def main():
     weigh(contenders)
     print("\nStarting up")
     commands = {"ghtide --help": ["--help"], "ghtide status": ["status", "--store", OUT / "ghtide"]}
-    starts = {name: ([GHTIDE, *words], lambda: None) for name, words in commands.items()}
+    starts = {name: ([*GHTIDE, *words], None) for name, words in commands.items()}
     for name, taken in medians(starts, arguments.runs).items():
         report(name, f"{taken * 1000:.0f} ms")
 

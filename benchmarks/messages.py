@@ -6,7 +6,7 @@ from random import Random
 
 import msgspec
 
-from benchmarks.hours import START, WORK, sample_events
+from benchmarks.hours import START, WORK, file_name, sample_events
 
 _PUSHES_AN_HOUR = 50_000
 _PUSHED_AGAIN = 0.08  # the share of pushes that repeat an earlier one's commits on another branch
@@ -20,7 +20,7 @@ def build(messages: int, seed: int = 1):
         draft.mkdir(parents=True, exist_ok=True)
         maker, hour = _Maker(Random(seed)), START
         while maker.messages < messages:
-            with gzip.open(draft / f"{hour:%Y-%m-%d}-{hour.hour}.json.gz", "wb", 1) as file:
+            with gzip.open(draft / file_name(hour), "wb", 1) as file:
                 file.write(msgspec.json.Encoder().encode_lines(maker.hour(hour, messages)))
             hour += timedelta(hours=1)
         draft.rename(folder)

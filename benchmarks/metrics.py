@@ -7,12 +7,10 @@ import csv
 import math
 import statistics
 import sys
-import time
 
 from benchmarks.everywhere.metrics import cold
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import GHTIDE
-from benchmarks.measure import at_least, at_most, medians, memory, report, seconds
+from benchmarks.measure import GHTIDE, at_least, at_most, medians, memory, report, seconds, timed
 from benchmarks.metrics_lakes import FOLDER, histories, of_archive_events, of_timelines
 from devtools.emulators import ROOT
 
@@ -31,7 +29,7 @@ def timelines(items):
 
 
 def metrics(store, *arguments):
-    return [GHTIDE, "metrics", "--store", store, "--repo", REPO, *arguments]
+    return [*GHTIDE, "metrics", "--store", store, "--repo", REPO, *arguments]
 
 
 def without_cache(store):
@@ -48,10 +46,10 @@ def the_report():
     html = metrics(store, "-o", FOLDER / "report.html")
     contenders = {
         "rows, nothing cached": (metrics(store), without_cache(store)),
-        "rows, cached": (metrics(store), lambda: None),
+        "rows, cached": (metrics(store), None),
         "HTML, nothing cached": (html, without_cache(store)),
-        "HTML, cached": (html, lambda: None),
-        "rows by month, cached": (metrics(store, "--by", "month"), lambda: None),
+        "HTML, cached": (html, None),
+        "rows by month, cached": (metrics(store, "--by", "month"), None),
     }
     for label, taken in medians(contenders, 3).items():
         within(label, taken, 2)
@@ -98,16 +96,14 @@ def by_sorting(changes):
 
 def state_series():
     print("The state 'opened', with three percentiles")
-    ours = medians({"": (metrics(timelines(ITEMS), *STATE), lambda: None)}, 3)[""]
+    ours = medians({"": (metrics(timelines(ITEMS), *STATE), None)}, 3)[""]
     changes = sorted(
         (int(when.timestamp()), issue.number, opens)
         for issue in (history.issue for history in made_up(ITEMS))
         for when, opens in ((issue.created_at, True), (issue.closed_at, False))
         if when
     )
-    began = time.perf_counter()
-    expected = list(by_sorting(changes))
-    theirs = time.perf_counter() - began
+    theirs, expected = timed(lambda: list(by_sorting(changes)))
     with POINTS.open() as file:
         found = [list(map(int, row[1:6])) for row in list(csv.reader(file))[1:]]
     if found != expected:
@@ -120,7 +116,7 @@ def state_series():
 def growth():
     print("The same with four times the items, start-up subtracted")
     sizes = (10, ITEMS // 4, ITEMS)
-    commands = {items: (metrics(timelines(items), *STATE), lambda: None) for items in sizes}
+    commands = {items: (metrics(timelines(items), *STATE), None) for items in sizes}
     idle, small, large = medians(commands, 5).values()
     bound = 4 * math.log(ITEMS) / math.log(ITEMS // 4)
     at_most("slower by", (large - idle) / (small - idle), round(bound, 2))

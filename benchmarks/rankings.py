@@ -8,7 +8,6 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-import time
 from random import Random
 
 import duckdb
@@ -17,8 +16,7 @@ import pyarrow as pa
 import ghtide
 from benchmarks import rankings_data
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import GHTIDE, cli, expect
-from benchmarks.measure import at_least, report, seconds
+from benchmarks.measure import GHTIDE, at_least, cli, expect, report, seconds, timed
 from benchmarks.peers import with_postgres
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.rankings.queries import open_boards
@@ -34,25 +32,19 @@ FROM ours FULL JOIN theirs USING (language, type, login)
 """
 
 
-def timed(action):
-    began = time.perf_counter()
-    action()
-    return time.perf_counter() - began
-
-
 def build(folder, texts):
     store = folder / "lake"
     files = [folder / "users.csv", folder / "repos.csv"]
     shutil.rmtree(store, ignore_errors=True)
-    imported = seconds([GHTIDE, "import", "--store", store, *files])
+    imported = seconds([*GHTIDE, "import", "--store", store, *files])
     with (folder / "places.csv").open("w", encoding="utf-8", newline="") as file:
         places = zip(texts, map(Geocoder().place, texts), strict=True)
         rows = [(text, p.country_code, p.city and p.label) for text, p in places if p]
         csv.writer(file).writerows([("location", "country", "city"), *rows])
-    (ours, peak), _ = cli("rank", "--store", store, "--language", "JavaScript")
+    (ours, peak, _), _ = cli("rank", "--store", store, "--language", "JavaScript")
     with with_postgres.postgres() as run:
-        loaded = timed(lambda: run(with_postgres.LOAD.format(folder=folder)))
-        theirs = timed(lambda: run(with_postgres.BUILD))
+        loaded, _ = timed(lambda: run(with_postgres.LOAD.format(folder=folder)))
+        theirs, _ = timed(lambda: run(with_postgres.BUILD))
         run(with_postgres.EXPORT.format(folder=folder))
     report("ghtide import; PostgreSQL's COPY", f"{imported:.1f} s; {loaded:.1f} s")
     report("build: ghtide; PostgreSQL", f"{ours:.1f} s; {theirs:.1f} s")
@@ -67,7 +59,7 @@ def build_again(folder):
         store = shutil.copytree(folder / "lake", f"{copy}/lake", False, cacheless, os.link)
         cli("import", "--store", store, folder / "users.csv", folder / "repos.csv")
         question = ["rank", "--language", "JavaScript", "--format", "csv", "--store"]
-        (taken, peak), board = cli(*question, store)
+        (taken, peak, _), board = cli(*question, store)
         expect(board, cli(*question, folder / "lake")[1])
     report("build after importing all twice", f"{taken:.1f} s, {peak / 1000:.2f} GB")
 
@@ -125,11 +117,11 @@ def serve(folder, boards):
 
 
 def geocode(texts):
-    command, typed = [GHTIDE, "geocode", "--format", "csv"], "\n".join(texts).encode()
+    command, typed = [*GHTIDE, "geocode", "--format", "csv"], "\n".join(texts).encode()
     with tempfile.TemporaryDirectory() as cache:
         options = {"env": os.environ | {"XDG_CACHE_HOME": cache}, "stdout": subprocess.DEVNULL}
         for when in ("on a new machine", "from then on"):
-            taken = timed(lambda: subprocess.run(command, input=typed, check=True, **options))
+            taken, _ = timed(lambda: subprocess.run(command, input=typed, check=True, **options))
             report(
                 f"geocoding {len(texts):,} locations, {when}",
                 f"{taken:.1f} s",

@@ -46,9 +46,10 @@ CREATE MACRO chance(n, what) AS
     (hash(hash(n + {seed} * 1000000000::BIGINT) // 2 + hash(what) // 2) + 1.0::DOUBLE) / pow(2, 64);
 CREATE MACRO id(n) AS 1 + n * 48271 % 200000033;
 CREATE MACRO is_organisation(n) AS chance(n, 'organisation') < 0.04;
+-- The `u` keeps a login from ending in `-ci` or `-bot`, which ghtide would not rank.
 CREATE MACRO login(n) AS
     ['a', 'B', 'chris', 'dev-', 'j', 'Ma', 'the', 'x'][1 + (hash(n) % 8)::INTEGER]
-    || substr(md5(n::VARCHAR), 1, (hash(n, 1) % 5)::INTEGER) || '-' || lower(to_base(id(n), 36));
+    || substr(md5(n::VARCHAR), 1, (hash(n, 1) % 5)::INTEGER) || '-u' || lower(to_base(id(n), 36));
 """
 
 
@@ -78,7 +79,7 @@ def locations(count, seed=1):
 
 def build(users: int, seed: int = 1) -> Path:
     """A folder with `users.csv` and `repos.csv`, which has half as many rows again. It is kept."""
-    folder = WORK.resolve() / f"accounts-{users}-seed{seed}"
+    folder = WORK.resolve() / f"people-{users}-seed{seed}"
     if (folder / "ready").exists():
         return folder
     texts, repos = locations(users // 100, seed), users * 3 // 2

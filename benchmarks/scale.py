@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import resource
 import statistics
 import tempfile
 from collections import defaultdict
@@ -13,8 +12,7 @@ import psutil
 
 import ghtide
 from benchmarks import hours, whole_archive
-from benchmarks.everywhere.timing import GHTIDE
-from benchmarks.measure import at_least, medians, report, seconds
+from benchmarks.measure import GHTIDE, at_least, cpu_of_children, medians, report, seconds
 from devtools.cluster import Cluster
 from devtools.seaweed import BUCKET, seaweed
 from ghtide.stores.lake.table import Lake
@@ -36,10 +34,6 @@ def cpu_of(processes):
     return sum(sum(psutil.Process(one.pid).cpu_times()[:2]) for one in processes)
 
 
-def cpu_of_children():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 class Race:
     def __init__(self, stack):
         variables = stack.enter_context(seaweed())
@@ -53,7 +47,7 @@ class Race:
         store = f"{f's3://{BUCKET}' if in_bucket else self._folder}/{next(self._numbers)}"
         if workers:
             flags += "--scheduler", self.clusters[workers].address
-        return store, seconds([GHTIDE, "run", "--source", source, "--store", store, *flags])
+        return store, seconds([*GHTIDE, "run", "--source", source, "--store", store, *flags])
 
     def compare(self, source, in_bucket, runs):
         times, digests = defaultdict(list), set()
@@ -101,14 +95,14 @@ def whole_ledger(runs):
     store = whole_archive.build(140_000)
     files, read = len(Lake.open(store).snapshot.all_files), len(whole_archive.hours(140_000))
     print(f"\nThe whole archive: {read:,} hours, and a log of {files:,} files")
-    planning = [GHTIDE, "run", "--dry-run", "--source", whole_archive.SITE, "--from", "2011-02-12"]
+    planning = [*GHTIDE, "run", "--dry-run", "--source", whole_archive.SITE, "--from", "2011-02-12"]
     commands = {
         "planning, with nothing read": [*planning, "--store", hours.WORK / "no-lake"],
         "planning, with all read": [*planning, "--store", store],
-        "status": [GHTIDE, "status", "--store", store],
-        "status as JSON": [GHTIDE, "status", "--store", store, "--format", "json"],
+        "status": [*GHTIDE, "status", "--store", store],
+        "status as JSON": [*GHTIDE, "status", "--store", store, "--format", "json"],
     }
-    contenders = {name: (command, lambda: None) for name, command in commands.items()}
+    contenders = {name: (command, None) for name, command in commands.items()}
     for name, taken in medians(contenders, runs).items():
         report(name, f"{taken:.2f} s", "under 2 s", taken < 2)
 

@@ -15,8 +15,7 @@ from bson import Regex
 
 from benchmarks import hours, messages
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import GHTIDE
-from benchmarks.measure import at_least, report, seconds
+from benchmarks.measure import GHTIDE, at_least, report, seconds, timed
 from benchmarks.peers import mongo
 
 SUBSTRINGS = ["fix", "Merge pull request", "typo", "blockchain"]
@@ -24,12 +23,7 @@ PATTERNS = ["blockchain|DLT", r"(fix|close)[sd]? #\d+", r"v\d+\.\d+\.\d+", "^rev
 
 
 def median(call, runs=3):
-    times = []
-    for _ in range(runs):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
+    return timed(call, runs)[0]
 
 
 def milliseconds(taken):
@@ -63,9 +57,7 @@ def race(get, pushes, text, regex):
 
     path = "/query-regex" if regex else "/query"
     query = {"query": text, "field": mongo.MESSAGE, "regex": text}
-    began = time.perf_counter()
-    theirs = {push["id"] for push in pushes.find({mongo.MESSAGE: pattern})}
-    peer = time.perf_counter() - began
+    peer, theirs = timed(lambda: {push["id"] for push in pushes.find({mongo.MESSAGE: pattern})})
     if theirs != {push["id"] for push in msgspec.json.decode(get(path, **query).content)["result"]}:
         raise SystemExit(f"{path} and MongoDB give other pushes for {text!r}")
     fetching = median(lambda: get(path, **query))
@@ -117,7 +109,7 @@ def main():
     arguments = parser.parse_args()
     source = messages.build(arguments.messages, arguments.seed)
     lake, copy = (source.with_name(f"{source.name}-{name}") for name in ("lake", "copy"))
-    seconds([GHTIDE, "run", "--source", source, "--store", lake])
+    seconds([*GHTIDE, "run", "--source", source, "--store", lake])
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(lake, copy, copy_function=os.link)
 

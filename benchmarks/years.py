@@ -9,7 +9,6 @@ import argparse
 import logging
 import shutil
 import statistics
-import time
 from datetime import timedelta
 from random import Random
 
@@ -17,8 +16,7 @@ import duckdb
 
 import ghtide
 from benchmarks import hours
-from benchmarks.everywhere.timing import GHTIDE
-from benchmarks.measure import at_most, medians, report, seconds
+from benchmarks.measure import GHTIDE, at_most, medians, report, seconds, timed
 from ghtide.query.database import connect
 from ghtide.stores.lake.table import Lake
 
@@ -46,7 +44,7 @@ def write_hour(samples, number, events):
 
 
 def timed_runs(samples, numbers, events, store):
-    command = [GHTIDE, "run", "--store", store, "--source"]
+    command = [*GHTIDE, "run", "--store", store, "--source"]
     return [seconds([*command, write_hour(samples, number, events)]) for number in numbers]
 
 
@@ -55,12 +53,7 @@ def hours_in(store):
 
 
 def median_time(db, query):
-    times = []
-    for _ in range(7):
-        began = time.perf_counter()
-        answer = db.execute(query).fetchall()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times), answer
+    return timed(lambda: db.execute(query).fetchall(), 7)
 
 
 def compare_queries(store):
@@ -111,7 +104,7 @@ def main():
         "mean and slowest of 24, with compaction",
         f"{statistics.mean(later) * 1000:.0f}; {max(later) * 1000:.0f} ms",
     )
-    status = medians({"status": ([GHTIDE, "status", "--store", store], lambda: None)}, 5)
+    status = medians({"status": ([*GHTIDE, "status", "--store", store], None)}, 5)
     report("ghtide status", f"{status['status'] * 1000:.0f} ms")
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.everywhere.timing import Cost, Feature
 from benchmarks.hours import WORK
+from benchmarks.measure import Cost, Feature
 
 AREAS = ["ingest", "lake", "cloud", "enrich", "search", "rankings", "metrics", "feed"]
 MOST_GROWTH = 12
@@ -36,7 +36,9 @@ def cell(cost: Cost) -> str:
 def verdict(taken: list[Cost]) -> str:
     if len(taken) < 3:
         return ""
-    growth = max(large / usual for usual, large in zip(*taken[1:], strict=True) if usual)
+    _, usual, large = taken
+    more_memory = large.megabytes / usual.megabytes if usual.megabytes else 0
+    growth = max(large.seconds / usual.seconds, more_memory)
     return f" MISSED: it grew {growth:.0f} times" if growth > MOST_GROWTH else ""
 
 

@@ -12,7 +12,7 @@ from random import Random
 
 import ghtide
 from benchmarks import hours
-from benchmarks.everywhere.timing import cli, expect, feature, program, python, served
+from benchmarks.measure import cli, expect, feature, program, python, served
 from devtools.emulators import ROOT, emulators, lacking
 from devtools.project import PROCESSOR, Project, as_row, hours_behind
 from ghtide.events.times import DAY, HOUR

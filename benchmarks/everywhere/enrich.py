@@ -12,8 +12,8 @@ from random import Random
 
 import ghtide
 from benchmarks.enrich import DUMP, renumbered
-from benchmarks.everywhere.timing import cli, expect, feature, python
 from benchmarks.hours import WORK
+from benchmarks.measure import cli, expect, feature, python
 from devtools.github import world
 from devtools.github.server import GitHub
 from ghtide.events.times import DAY, now

@@ -9,8 +9,7 @@ from pyoxigraph import RdfFormat, parse, serialize
 
 import ghtide
 from benchmarks import hours
-from benchmarks.everywhere.timing import cli, expect, feature, program, python
-from ghtide.sources.hours import hour_of
+from benchmarks.measure import cli, expect, feature, program, python
 from tests.feed.repository import git
 from tests.feed.site import Site
 from tests.feed.streams import PREFIXES
@@ -49,8 +48,11 @@ def owners_of(condition, store):
 
 @feature("Publishing", "real events", 1000, 5000)
 def publishing(events, folder):
-    archive = hours.build("feed", events // AN_HOUR + 1, AN_HOUR, seed=7).resolve()
-    *earlier, last = sorted(archive.iterdir(), key=lambda file: hour_of(file.name))
+    length = events // AN_HOUR + 1
+    archive = hours.build("feed", length, AN_HOUR, seed=7).resolve()
+    *earlier, last = (
+        archive / hours.file_name(hours.START + timedelta(hours=n)) for n in range(length)
+    )
     source, store, watchlist = folder / "hours", folder / "lake", folder / "watch.txt"
     source.mkdir()
     for when, files in (("first", earlier), (f"{AN_HOUR:,} more", [last])):

@@ -5,7 +5,7 @@ from random import Random
 
 import ghtide
 from benchmarks import hours
-from benchmarks.everywhere.timing import cli, expect, feature, python
+from benchmarks.measure import cli, expect, feature, python
 from devtools.site import Site
 from ghtide.events.times import HOUR, iso
 

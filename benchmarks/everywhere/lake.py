@@ -10,7 +10,7 @@ import msgspec
 
 from benchmarks import hours
 from benchmarks.everywhere.ingest import SEED, stored, two_hours
-from benchmarks.everywhere.timing import cli, expect, feature, python
+from benchmarks.measure import cli, expect, feature, python
 
 QUERY = "SELECT count(*) AS n FROM events WHERE payload ->> 'ref' = 'refs/heads/master'"
 _READERS = {

@@ -8,7 +8,7 @@ from datetime import timedelta
 from random import Random
 
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import cli, expect, feature, python
+from benchmarks.measure import cli, expect, feature, python
 from benchmarks.metrics_lakes import END, histories, of_archive_events, of_timelines
 from devtools import influx
 from devtools.emulators import ROOT

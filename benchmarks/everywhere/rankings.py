@@ -9,10 +9,10 @@ from statistics import median_low
 import duckdb
 import msgspec
 
+import ghtide
 from benchmarks import hours, rankings_data
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import cli, expect, feature, python
-from ghtide.rankings.places.reading import resolve_location
+from benchmarks.measure import cli, expect, feature, python
 
 SEED = 7
 LANGUAGE = "Python"
@@ -122,7 +122,7 @@ def site(size, folder):
 def geocode(size, folder):
     texts, typed = rankings_data.locations(size, SEED), folder / "locations"
     typed.write_text("\n".join(texts), encoding="utf-8")
-    last = [getattr(resolve_location(text), "country_code", "") for text in texts[-100:]]
+    last = ghtide.geocode(texts[-100:], ghtide.Settings())["country_code"].fill_null("").to_pylist()
     environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
     for interface in ("CLI, with the first indexing", "CLI"):
         with typed.open() as lines:

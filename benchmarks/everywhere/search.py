@@ -8,7 +8,7 @@ import msgspec
 
 from benchmarks import hours, messages
 from benchmarks.everywhere.server import serving
-from benchmarks.everywhere.timing import cli, expect, feature, python
+from benchmarks.measure import checked, cli, expect, feature, python
 
 SEED = 7
 TEXT, PATTERN, WORD = "Update", r"(add|remov)(ed|ing) \w+ (to|from)", "problem"
@@ -50,12 +50,6 @@ def found_by_python(store, arguments):
 def counted_over_http(server, **query):
     answers = [server.timed("/api/v1/search/count", **query) for _ in range(3)]
     return median_low(cost for cost, _ in answers), answers[0][1].json()["total"]
-
-
-def checked(answer, wanted):
-    cost, found = answer
-    expect(found, wanted)
-    return cost
 
 
 @feature("Search commits", "messages", 2_000, 100_000)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from benchmarks.everywhere.timing import GHTIDE, Cost, served, weighed
+from benchmarks.measure import GHTIDE, Cost, meter, served
 from devtools.emulators import await_port, free_port, started
 
 
@@ -38,12 +38,12 @@ def serving(store: Path, *flags) -> Iterator[Server]:
     """Unless the flags name a source, it has one that does not exist, so it fetches nothing."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    command = [GHTIDE, "serve", "--store", store, "--port", port, "--source", store / "none"]
+    command = [*GHTIDE, "serve", "--store", store, "--port", port, "--source", store / "none"]
     with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
         began = time.perf_counter()
         with started([*command, *flags]) as process:
-            with weighed(process.pid) as peak:
+            with meter(process.pid, began) as cost_so_far:
                 await_port(process, port)
                 client.get("/health").raise_for_status()
-                start = Cost(time.perf_counter() - began, peak())
+                start = cost_so_far()
             yield Server(process.pid, url, start, client)
