@@ -61,9 +61,9 @@ def build_parser(commands: Sequence[Command] = COMMANDS) -> tuple[Parser, dict[s
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
-    # Building the other commands' parsers would only slow the start.
-    named = [command for command in COMMANDS if command.name in arguments[:1]]
-    parser, _ = build_parser(named or COMMANDS)
+    # Adding the flags of commands that are not named would only slow the start.
+    commands = [each if each.name in arguments else each._replace(flags=()) for each in COMMANDS]
+    parser, _ = build_parser(commands)
     parsed = parser.parse_args(arguments)
     if "command" not in parsed:
         parser.print_help()
