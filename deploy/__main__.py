@@ -13,7 +13,7 @@ from deploy.cloud import Cloud
 from deploy.state import StateBucket
 from deploy.survey import survey
 from deploy.terraform import Terraform
-from ghtide.cli.parser import Parser
+from ghtide.cli.options import Parser
 from ghtide.cli.program import outcome_of
 from ghtide.errors import UsageError
 from ghtide.sources.github import TOKEN_VARIABLE

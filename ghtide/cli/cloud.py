@@ -5,21 +5,9 @@ import sys
 from argparse import Namespace
 
 import ghtide
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, setting, switch
 from ghtide.cli.output import print_rows, print_table
-from ghtide.cli.parser import (
-    API,
-    BIGQUERY,
-    CLOUD,
-    CONFIG,
-    FILTER,
-    FORMAT,
-    RANGE,
-    SOURCE,
-    argument,
-    command,
-    setting,
-    switch,
-)
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.wording import counted, printable, size
@@ -29,16 +17,16 @@ log = logging.getLogger(__name__)
 
 @command(
     "extract",
-    CONFIG,
-    SOURCE,
-    RANGE,
-    FILTER,
+    options.CONFIG,
+    options.SOURCE,
+    options.RANGE,
+    options.FILTER,
     setting("keep_emails"),
-    CLOUD,
+    options.CLOUD,
     setting("pubsub_topic_id", "hours_behind", "batch_size"),
-    BIGQUERY,
+    options.BIGQUERY,
     setting("monthly_budget", "retention_days", "time_budget", "patience", "retry_timeout"),
-    API,
+    options.API,
     setting("enrich_first", "no_polling"),
     switch("--dry-run", "only print the price of the range"),
     switch("--yes", "agree to the price of the range"),
@@ -79,11 +67,11 @@ def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = F
 
 @command(
     "process",
-    CONFIG,
-    CLOUD,
+    options.CONFIG,
+    options.CLOUD,
     setting("pubsub_subscription_id", "hooks", "keep_emails", "retention_days"),
     setting("time_budget", "idle_timeout", "retry_timeout", "patience", "keywords"),
-    API,
+    options.API,
     setting("enrich_first"),
     uses_arrow=False,
 )
@@ -96,13 +84,13 @@ def process(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "dead-letters",
-    CONFIG,
-    CLOUD,
+    options.CONFIG,
+    options.CLOUD,
     setting("pubsub_topic_id"),
     argument("action", nargs="?", choices=["list", "show", "replay", "discard"], default="list"),
     argument("ids", metavar="ID", nargs="*", help="ids from the list"),
     switch("--all", "act on every dead letter"),
-    FORMAT,
+    options.FORMAT,
 )
 def dead_letters(settings: Settings, arguments: Namespace) -> None:
     """List, replay or discard what could not be stored."""
@@ -129,13 +117,13 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "cost",
-    CONFIG,
-    SOURCE,
-    RANGE,
-    FILTER,
+    options.CONFIG,
+    options.SOURCE,
+    options.RANGE,
+    options.FILTER,
     setting("retention_days", "no_polling"),
-    CLOUD,
-    BIGQUERY,
+    options.CLOUD,
+    options.BIGQUERY,
     argument("--events-per-hour", metavar="N", type=int, help="use this rate, and sample no hours"),
     argument(
         "--event-bytes", metavar="N", type=int, default=2000, help="an event's size (default: 2000)"
@@ -146,7 +134,7 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
         type=int,
         help="repositories to poll (default: the watch-list, with 50 for each owner)",
     ),
-    FORMAT,
+    options.FORMAT,
 )
 def cost(settings: Settings, arguments: Namespace) -> None:
     """Estimate the cloud pipeline's monthly bill."""

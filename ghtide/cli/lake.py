@@ -5,23 +5,10 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 import ghtide
+from ghtide.cli import options
 from ghtide.cli.cloud import agree_to_price
+from ghtide.cli.options import argument, command, setting, switch
 from ghtide.cli.output import print_table, progress
-from ghtide.cli.parser import (
-    API,
-    BIGQUERY,
-    CLOUD,
-    CONFIG,
-    FILTER,
-    FORMAT,
-    LIVE,
-    RANGE,
-    SOURCE,
-    argument,
-    command,
-    setting,
-    switch,
-)
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.wording import counted
@@ -41,16 +28,16 @@ _CRAWLS: dict[str | None, list["Crawl"]] = {
 
 @command(
     "run",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    SOURCE,
-    RANGE,
+    options.SOURCE,
+    options.RANGE,
     setting("not_before", "backfill_gb"),
-    FILTER,
+    options.FILTER,
     setting("keep_emails", "hooks", "workers", "scheduler", "max_events", "max_age_days"),
-    LIVE,
-    CLOUD,
-    BIGQUERY,
+    options.LIVE,
+    options.CLOUD,
+    options.BIGQUERY,
     switch("--dry-run", "only say what would be read"),
     switch("--replay", "reread finished hours, and call hooks for stored events too"),
     switch("--yes", "agree to the price of reading from BigQuery"),
@@ -68,12 +55,12 @@ def run(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "status",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
+    options.RANGE,
     setting("repos", "watchlist", "github_api_url"),
-    CLOUD,
-    FORMAT,
+    options.CLOUD,
+    options.FORMAT,
 )
 def status(settings: Settings, arguments: Namespace) -> None:
     """Show the ledger, one row an hour; with --repo, how much of it the archive caught."""
@@ -85,12 +72,12 @@ def status(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "enrich",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
-    FILTER,
+    options.RANGE,
+    options.FILTER,
     setting("keep_emails", "hooks"),
-    API,
+    options.API,
     setting("wait_for_quota"),
     argument(
         "job",
@@ -140,7 +127,7 @@ def enrich(settings: Settings, arguments: Namespace) -> None:
         ghtide.enrich(settings, dry_run=dry_run)
 
 
-@command("verify", CONFIG, setting("store"))
+@command("verify", options.CONFIG, setting("store"))
 def verify(settings: Settings, arguments: Namespace) -> None:
     """Check the ledger against the lake's files."""
     problems = ghtide.verify(settings)
@@ -150,7 +137,9 @@ def verify(settings: Settings, arguments: Namespace) -> None:
     log.info("the lake has no problems")
 
 
-@command("forget", CONFIG, setting("store"), CLOUD, argument("login", metavar="LOGIN"))
+@command(
+    "forget", options.CONFIG, setting("store"), options.CLOUD, argument("login", metavar="LOGIN")
+)
 def forget(settings: Settings, arguments: Namespace) -> None:
     """Erase a person's data, and store none of it again."""
     erasure = ghtide.forget(arguments.login, settings)

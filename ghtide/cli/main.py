@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ghtide import __version__
 from ghtide.cli import cloud, lake, metrics, publish, query, rank, setup
-from ghtide.cli.parser import Command, Parser, add_flags, settings_of
+from ghtide.cli.options import Command, Parser, add_flags, settings_of
 from ghtide.cli.program import INTERRUPTED
 from ghtide.cli.program import outcome_of as outcome_of
 from ghtide.config import Settings

@@ -11,18 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ghtide
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, section, setting, switch
 from ghtide.cli.output import print_table
-from ghtide.cli.parser import (
-    BOTS,
-    CONFIG,
-    FORMATS,
-    RANGE,
-    argument,
-    command,
-    section,
-    setting,
-    switch,
-)
 from ghtide.cli.program import stops_at_once
 from ghtide.config import Settings
 from ghtide.errors import TransientError, UsageError
@@ -41,11 +32,11 @@ _MOST_RUNS_AN_HOUR = 3600
 
 @command(
     "metrics",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
+    options.RANGE,
     setting("repos", "watchlist", "exclude_repos"),
-    BOTS,
+    options.BOTS,
     # An argument, not a subcommand, so that flags may stand on either side of it.
     argument(
         "mode",
@@ -61,7 +52,7 @@ _MOST_RUNS_AN_HOUR = 3600
     ),
     argument(
         "--format",
-        choices=[*FORMATS, "html"],
+        choices=[*options.FORMATS, "html"],
         type=str.lower,
         help="html is a report in one file (default: table, or the suffix of --output)",
     ),
@@ -120,9 +111,8 @@ def metrics(settings: Settings, arguments: Namespace) -> None:
         _write(settings, arguments, arguments.format or "table", None)
     else:
         with output_file(arguments.output) as draft:
-            _write(
-                settings, arguments, arguments.format or _format_for(Path(arguments.output)), draft
-            )
+            format = arguments.format or _format_for(Path(arguments.output))
+            _write(settings, arguments, format, draft)
         log.info("wrote %s", arguments.output)
 
 

@@ -5,18 +5,8 @@ import sys
 from argparse import Namespace
 
 import ghtide
-from ghtide.cli.parser import (
-    CONFIG,
-    FILTER,
-    LIVE,
-    RANGE,
-    SOURCE,
-    argument,
-    command,
-    setting,
-    switch,
-    together,
-)
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, setting, switch, together
 from ghtide.config import Settings
 
 # The longer spellings are the names of the Action's inputs.
@@ -46,14 +36,14 @@ _LAYOUT = together(
 
 @command(
     "serve",
-    CONFIG,
+    options.CONFIG,
     setting("store", "host", "port", "public_pages", "interval", "once", "follow"),
-    SOURCE,
-    RANGE,
+    options.SOURCE,
+    options.RANGE,
     setting("not_before", "backfill_gb"),
-    FILTER,
+    options.FILTER,
     setting("keep_emails", "hooks", "workers", "max_events", "max_age_days"),
-    LIVE,
+    options.LIVE,
     setting("places"),
     switch("--mine", "start mining at once"),
     argument(
@@ -73,10 +63,10 @@ def serve(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "publish",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
-    FILTER,
+    options.RANGE,
+    options.FILTER,
     _LAYOUT,
     argument("--title", metavar="TEXT", help="the feed's name"),
 )

@@ -4,18 +4,9 @@ import logging
 from argparse import Namespace
 
 import ghtide
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, setting, switch
 from ghtide.cli.output import print_table, printer
-from ghtide.cli.parser import (
-    CONFIG,
-    FILTER,
-    FORMAT,
-    FORMATS,
-    RANGE,
-    argument,
-    command,
-    setting,
-    switch,
-)
 from ghtide.cli.program import stops_at_once
 from ghtide.config import Settings
 from ghtide.errors import UsageError
@@ -26,10 +17,10 @@ log = logging.getLogger(__name__)
 
 @command(
     "sql",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
     argument("query", metavar="QUERY", help="over events, commits, issues and other views"),
-    FORMAT,
+    options.FORMAT,
 )
 @stops_at_once
 def sql(settings: Settings, arguments: Namespace) -> None:
@@ -41,15 +32,15 @@ def sql(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "export",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
-    FILTER,
+    options.RANGE,
+    options.FILTER,
     argument("file", metavar="FILE", nargs="?", help="the file to write (default: stdout)"),
     argument("-o", "--output", metavar="FILE", help="the same as FILE"),
     argument(
         "--format",
-        choices=[*FORMATS, "parquet"],
+        choices=[*options.FORMATS, "parquet"],
         type=str.lower,
         help="by default the file's suffix, or jsonl on stdout",
     ),
@@ -76,10 +67,10 @@ def export(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "search",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    RANGE,
-    FILTER,
+    options.RANGE,
+    options.FILTER,
     argument("text", metavar="TEXT", help="literal and case-sensitive"),
     switch("--regex", "TEXT is a regular expression (RE2)"),
     argument("-i", "--ignore-case", action="store_true", help="match in any letter case"),
@@ -101,7 +92,7 @@ def export(settings: Settings, arguments: Namespace) -> None:
         type=str.lower,
         help="count the matches in each period instead of listing them",
     ),
-    FORMAT,
+    options.FORMAT,
 )
 @stops_at_once
 def search(settings: Settings, arguments: Namespace) -> None:

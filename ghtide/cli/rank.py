@@ -8,17 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import ghtide
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, one_of, setting, switch
 from ghtide.cli.output import print_table
-from ghtide.cli.parser import (
-    BOTS,
-    CONFIG,
-    FORMAT,
-    argument,
-    command,
-    one_of,
-    setting,
-    switch,
-)
 from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.wording import counted, some
@@ -31,9 +23,9 @@ log = logging.getLogger(__name__)
 
 @command(
     "rank",
-    CONFIG,
+    options.CONFIG,
     setting("store", "places"),
-    BOTS,
+    options.BOTS,
     one_of(
         argument("--user", metavar="LOGIN", help="show one account's ranks in each language"),
         argument("--site", metavar="DIR", help="write boards and badges as a static site"),
@@ -55,7 +47,7 @@ log = logging.getLogger(__name__)
         help="rows of a board; 0 for all (default: 25, or 100 in a site)",
     ),
     switch("--avatars", "in a site, show pictures, which visitors then fetch from GitHub"),
-    FORMAT,
+    options.FORMAT,
 )
 def rank(settings: Settings, arguments: Namespace) -> None:
     """Rank developers by language and place."""
@@ -66,8 +58,8 @@ def rank(settings: Settings, arguments: Namespace) -> None:
     board = choose_kind(arguments.board or "people")
     if arguments.site is not None:
         _refuse(arguments, "a site has all three", "board")
-        options = {"language": arguments.language, "avatars": arguments.avatars, **place, **limit}
-        written = ghtide.write_site(arguments.site, settings, **options)
+        content = {"language": arguments.language, "avatars": arguments.avatars, **place, **limit}
+        written = ghtide.write_site(arguments.site, settings, **content)
         log.info("wrote %s; open %s", counted(written, "file"), Path(arguments.site, "index.html"))
     elif arguments.user is not None:
         _refuse(arguments, "--user shows all its ranks", "language", "country", "city")
@@ -101,7 +93,7 @@ def _show(rows: "pa.Table", arguments: Namespace) -> None:
 
 @command(
     "import",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
     argument("files", metavar="FILE", nargs="+", help="CSV or JSON, gzipped or not"),
     argument("--as-of", metavar="TIME", help="when rows without seen_at were true (default: now)"),
@@ -134,10 +126,10 @@ def _name_ignored_columns(path: str, ignored: list[str], absent: list[str]) -> N
 
 @command(
     "geocode",
-    CONFIG,
+    options.CONFIG,
     setting("places"),
     switch("--regions", "add the state or province, which tells namesakes apart"),
-    FORMAT,
+    options.FORMAT,
 )
 def geocode(settings: Settings, arguments: Namespace) -> None:
     """Find the place of each location on stdin."""

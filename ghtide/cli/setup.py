@@ -6,21 +6,9 @@ from argparse import Namespace
 from typing import Any
 
 import ghtide
+from ghtide.cli import options
+from ghtide.cli.options import argument, command, setting, setting_flags, settings_of, switch
 from ghtide.cli.output import print_table
-from ghtide.cli.parser import (
-    CLOUD,
-    CONFIG,
-    FILTER,
-    FORMAT,
-    RANGE,
-    SOURCE,
-    argument,
-    command,
-    setting,
-    setting_flags,
-    settings_of,
-    switch,
-)
 from ghtide.config import Settings
 from ghtide.config.load import CONFIG_FILE, from_flags
 from ghtide.errors import GhtideError, UsageError
@@ -91,16 +79,16 @@ def init(_: Settings, arguments: Namespace) -> None:
 
 @command(
     "doctor",
-    CONFIG,
+    options.CONFIG,
     setting("store"),
-    SOURCE,
-    RANGE,
-    FILTER,
+    options.SOURCE,
+    options.RANGE,
+    options.FILTER,
     setting("hooks", "scheduler", "github_api_url"),
-    CLOUD,
+    options.CLOUD,
     setting("pubsub_topic_id", "pubsub_subscription_id", "check_timeout", "patience"),
     switch("--online", "also contact the archive and GitHub, not only the hosts in the settings"),
-    FORMAT,
+    options.FORMAT,
     loads_settings=False,
 )
 def doctor(_: Settings, arguments: Namespace) -> None:

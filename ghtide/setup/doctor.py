@@ -16,12 +16,12 @@ from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, parse_time
 from ghtide.events.types import CLOUD_TYPES, KNOWN_TYPES
+from ghtide.io.errors import NotFoundError
 from ghtide.pipeline.hooks import Hooks, load_processor
 from ghtide.pipeline.sites import choose_sites
 from ghtide.query.status import status
 from ghtide.setup.findings import Finding, Verdict, as_table, check, failure
 from ghtide.sources.download import download
-from ghtide.sources.failures import NotFoundError
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.graphql import ask_each, literal
@@ -39,6 +39,7 @@ _GO_ONLINE = "add --online to try it"
 _GIVE_A_SOURCE = "set source to a URL, a folder or file of events, 'bigquery' or 'firestore'"
 _MOST_LOOKED_UP = 100
 """How many entries of the watch-list are looked up. They fit in one request."""
+
 _CREDENTIALS = "Google credentials"
 _KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 _LOG_IN = f"run 'gcloud auth application-default login', or set {_KEY_FILE} to a key file's path"

@@ -1,4 +1,4 @@
-"""Declares commands and their flags, on top of argparse."""
+"""Declares commands and their flags on top of argparse, and the flags that commands share."""
 
 import argparse
 from collections.abc import Callable
