@@ -1,14 +1,30 @@
-"""Lists, replays and discards dead letters."""
+"""Lists, shows, replays and discards dead letters, in Firestore or in a lake.
 
-from collections.abc import Collection
+Each call works on the `store` that it is given. Without one that is Firestore if the settings name
+a project, and otherwise their lake.
+"""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ghtide.cloud import messages
-from ghtide.cloud.services import Services
-from ghtide.config import Settings
-from ghtide.errors import UsageError
-from ghtide.stores.firestore.dead_letters import Letter
+from ghtide.config import FIRESTORE, Settings
+from ghtide.enrichment.api import enricher_for
+from ghtide.errors import GhtideError, UsageError
+from ghtide.pipeline.hooks import Processor, hooks_for
+from ghtide.pipeline.transform import Transform
+from ghtide.stores.dead_letters import DeadLetterStore, Letter, waiting_notice
+from ghtide.wording import counted
+
+if TYPE_CHECKING:
+    from ghtide.cloud.services import Services
+    from ghtide.stores.firestore.dead_letters import DeadMessage
+
+log = logging.getLogger(__name__)
 
 _LIST = pa.schema(
     {
@@ -21,51 +37,122 @@ _LIST = pa.schema(
 )
 
 
-def dead_letters(settings: Settings) -> pa.Table:
-    """Oldest first."""
-    rows = [
-        {
-            "id": letter.id,
-            "failed_at": letter.failed_at,
-            "type": letter.attributes.get("type"),
-            "repo": letter.attributes.get("repository"),
-            "reason": letter.reason,
-        }
-        for letter in _chosen(Services(settings), None)
-    ]
+def dead_letters(settings: Settings, *, store: str | Path | None = None) -> pa.Table:
+    """Lists the dead letters that wait, oldest first."""
+    letters = _chosen(_open(settings, store), None)
+    if store is None and settings.project_id:
+        _mention_the_lake(settings)
+    rows = [{name: getattr(letter, name) for name in _LIST.names} for letter in letters]
     return pa.Table.from_pylist(rows, _LIST)
 
 
-def dead_letter_data(settings: Settings, ids: Collection[str] | None = None) -> list[bytes]:
-    """Their messages, all of them by default."""
-    services = Services(settings)
-    return list(map(services.dead_letters.data, _chosen(services, ids)))
+def dead_letter_data(
+    settings: Settings, ids: Collection[str] | None = None, *, store: str | Path | None = None
+) -> list[bytes]:
+    """Returns the messages of these dead letters, or of all. An event's is its JSON."""
+    opened = _open(settings, store)
+    return list(map(opened.data, _chosen(opened, ids)))
 
 
-def replay_dead_letters(settings: Settings, ids: Collection[str] | None = None) -> int:
-    """Publishes them again, all of them by default. One that fails again comes back."""
-    services = Services(settings)
-    chosen = _chosen(services, ids)
-    for letter in chosen:
-        data, attributes = services.dead_letters.data(letter), letter.attributes
-        messages.send(services.topic, services.db, data, attributes, letter.id, None)
-        services.topic.confirm()
-        services.dead_letters.remove(letter)
-    return len(chosen)
+def replay_dead_letters(
+    settings: Settings,
+    ids: Collection[str] | None = None,
+    *,
+    store: str | Path | None = None,
+    processor: Processor | None = None,
+) -> int:
+    """Tries these dead letters again, or all, and returns how many. One that fails comes back.
+
+    Firestore's are published again. A lake's go through the hooks at once: those of `processor`,
+    or else those of the settings.
+    """
+    opened = _open(settings, store, processor)
+    letters = _chosen(opened, ids)
+    opened.replay(letters)
+    return len(letters)
 
 
-def discard_dead_letters(settings: Settings, ids: Collection[str] | None = None) -> int:
-    services = Services(settings)
-    chosen = _chosen(services, ids)
-    for letter in chosen:
-        services.dead_letters.remove(letter)
-    return len(chosen)
+def discard_dead_letters(
+    settings: Settings, ids: Collection[str] | None = None, *, store: str | Path | None = None
+) -> int:
+    """Deletes these dead letters, or all, and returns how many."""
+    opened = _open(settings, store)
+    letters = _chosen(opened, ids)
+    opened.discard(letters)
+    return len(letters)
 
 
-def _chosen(services: Services, ids: Collection[str] | None) -> list[Letter]:
-    chosen = [letter for letter in services.dead_letters.all() if ids is None or letter.id in ids]
-    if unknown := set(ids or ()) - {letter.id for letter in chosen}:
+def _chosen(store: DeadLetterStore[Letter], ids: Collection[str] | None) -> list[Letter]:
+    chosen = [letter for letter in store.all() if ids is None or letter.id in ids]
+    unknown = set(ids or ()) - {letter.id for letter in chosen}
+    if unknown:
         raise UsageError(
-            f"there is no dead letter {min(unknown)!r}; 'ghtide dead-letters' lists them"
+            f"there is no dead letter {min(unknown)!r}; 'ghtide dead-letters' lists them, and "
+            "--store chooses between a lake and firestore"
         )
     return sorted(chosen, key=lambda letter: letter.failed_at)
+
+
+def _open(
+    settings: Settings, store: str | Path | None, processor: Processor | None = None
+) -> DeadLetterStore[Any]:
+    chosen = store or (FIRESTORE if settings.project_id else settings.store)
+    if chosen == FIRESTORE:
+        from ghtide.cloud.services import Services
+
+        return _CloudDeadLetters(Services(settings))
+
+    from ghtide.pipeline.dead_letters import LakeDeadLetters
+    from ghtide.stores.lake.table import Lake
+
+    @contextmanager
+    def open_transform(for_keywords: bool) -> Iterator[Transform]:
+        hooks, needs_api = hooks_for(settings, processor), for_keywords or settings.enrich_first
+        with enricher_for(settings) if needs_api else nullcontext() as enricher:
+            yield Transform(hooks, enricher)
+
+    lake = Lake.open(chosen) if store else Lake.find(chosen)
+    if lake is None:
+        raise UsageError(
+            f"there is no lake at {str(chosen)!r} and no project is set; give --store for a "
+            "lake's dead letters, or --project for the cloud's"
+        )
+    return LakeDeadLetters(lake, open_transform)
+
+
+def _mention_the_lake(settings: Settings) -> None:
+    """Someone who has both must not take Firestore's empty list for the lake's."""
+    if settings.store == FIRESTORE:
+        return
+    with suppress(GhtideError):  # there may be no lake
+        waiting = len(list(_open(settings, settings.store).all()))
+        if waiting:
+            notice = waiting_notice(waiting, str(settings.store))
+            log.warning("this list is Firestore's; the lake has %s", notice)
+
+
+class _CloudDeadLetters:
+    """The `DeadLetterStore` of Firestore, which replays through Pub/Sub."""
+
+    def __init__(self, services: "Services") -> None:
+        self._services, self._stored = services, services.dead_letters
+
+    def all(self) -> Iterable["DeadMessage"]:
+        return self._stored.all()
+
+    def data(self, letter: "DeadMessage") -> bytes:
+        return self._stored.data(letter)
+
+    def discard(self, letters: list["DeadMessage"]) -> None:
+        for letter in letters:
+            self._stored.remove(letter)
+
+    def replay(self, letters: list["DeadMessage"]) -> None:
+        from ghtide.cloud import messages
+
+        topic, db = self._services.topic, self._services.db
+        for letter in letters:
+            messages.send(topic, db, self.data(letter), letter.attributes, letter.id, None)
+            topic.confirm()
+            self._stored.remove(letter)
+        log.info("published %s again", counted(len(letters), "message"))

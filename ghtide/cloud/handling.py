@@ -1,80 +1,284 @@
-"""Opens pulled messages, and sends each event on to its hook or straight to Firestore."""
+"""Takes pulled messages to their end: stored, dropped or dead-lettered, and only then acked."""
 
 import logging
-from collections.abc import Iterable
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ghtide.cloud import messages
-from ghtide.cloud.hook_calls import HookCalls
-from ghtide.cloud.pubsub import Delivery
+from ghtide.cloud.pubsub import Delivery, Subscription
 from ghtide.cloud.services import Services
-from ghtide.cloud.settling import Item, Settler
+from ghtide.errors import GhtideError
 from ghtide.events.emails import mask_addresses
+from ghtide.events.event import Event
+from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.record import UNDECODABLE
+from ghtide.gcp import batched
+from ghtide.pipeline.transform import Result, Transform, broken_hooks
 from ghtide.sources.records import reason_of
-from ghtide.stores.firestore.parts import read_parts
+from ghtide.stores.dead_letters import to_json
+from ghtide.stores.firestore.database import Fields
+from ghtide.stores.firestore.hours import mark
+from ghtide.stores.firestore.parts import part_paths, read_parts
 
 log = logging.getLogger(__name__)
 
+Outcome = Literal["stored", "duplicates", "dropped", "dead_lettered"]
+
+_CALLS_A_WRITE = 32
+"""Results are stored this often, which bounds the calls that a crash can repeat."""
+_SECONDS_BETWEEN_ACKS = 1
+"""Each round of acks writes to its hours' documents, and Firestore queues faster writes to one."""
+
+
+class BrokenHookError(GhtideError):
+    """A hook fails for most of its events, so they stay in the subscription."""
+
+
+class Rules(NamedTuple):
+    """What the processor keeps, and what it does to each event."""
+
+    transform: Transform
+    event_filter: Filter
+    keep_emails: bool
+
+
+@dataclass(eq=False)
+class _Item:
+    """An event, with every delivery that brought it."""
+
+    event: Event
+    deliveries: list[Delivery]
+    extra: str | None = None
+
+
+class Acknowledger:
+    """Counts finished messages, and acks them in rounds. The last call must be to `flush`."""
+
+    def __init__(self, services: Services, subscription: Subscription) -> None:
+        self._services, self._subscription = services, subscription
+        self.outcomes: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._finished: list[Delivery] = []
+        self._flush_at = time.monotonic() + _SECONDS_BETWEEN_ACKS
+
+    def add(self, deliveries: list[Delivery], outcome: Outcome, events: int = 1) -> None:
+        """Takes the deliveries of so many distinct events. Several threads may call it at once."""
+        with self._lock:
+            self._finished += deliveries
+            self.outcomes[outcome] += events
+            self.outcomes["duplicates"] += len(deliveries) - events
+        # Nothing but its ack keeps a dropped event from meeting its hook again.
+        if outcome == "dropped" or time.monotonic() > self._flush_at:
+            self.flush()
+
+    def flush(self) -> None:
+        """Tells the ledger first and acks last, so that a crash in between only repeats this."""
+        with self._lock:
+            finished, self._finished = self._finished, []
+            self._flush_at = time.monotonic() + _SECONDS_BETWEEN_ACKS
+        self._services.db.merge(self._ledger_entries(finished))
+        self._subscription.ack(finished)
+        handles = filter(None, (messages.parts_handle(one.attributes) for one in finished))
+        self._services.db.delete(path for handle in handles for path in part_paths(handle))
+
+    def _ledger_entries(self, finished: list[Delivery]) -> dict[str, Fields]:
+        prefixes = defaultdict(set)
+        for one in finished:
+            hour, key = messages.ledger_hour(one.attributes), messages.key_in(one.attributes)
+            if hour and key:
+                prefixes[hour].add(mark(key))
+        entries: dict[str, Fields] = {}
+        for hour, arrived in prefixes.items():
+            entries |= self._services.hours.finished(hour, arrived)
+        return entries
+
 
 class Handler:
-    """Several threads may call it at once."""
+    """Decodes messages, transforms each new event once, and stores the results in Firestore.
 
-    def __init__(self, services: Services, settler: Settler, calls: HookCalls) -> None:
-        self._services, self._settler, self._calls = services, settler, calls
+    Several threads may call `handle` at once, but none while `retry` or `give_up` runs.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        rules: Rules,
+        acks: Acknowledger,
+        hook_threads: Executor,
+        must_stop: Callable[[], bool],
+    ) -> None:
+        self._services, self._rules, self._acks = services, rules, acks
+        self._hook_threads, self._must_stop = hook_threads, must_stop
+        self._held: dict[str, tuple[_Item, Result]] = {}
+        """By key, the events to try again. Their messages stay leased."""
+        self._passed: Counter[str] = Counter()
+        self._claimed: set[str] = set()
+        self._lock = threading.Condition()
+
+    @property
+    def failed(self) -> int:
+        """How many events are held because their hook raised."""
+        with self._lock:
+            return sum(result.verdict == "failed" for _, result in self._held.values())
+
+    @property
+    def held(self) -> int:
+        """How many events are held: those that failed, and pushes that keywords cannot judge."""
+        return len(self._held)
 
     def handle(self, deliveries: list[Delivery]) -> None:
+        """Finishes the messages of one pull, or holds them to be tried again."""
         forgotten = self._services.state.forgotten()
-        unwanted, hooked, plain = [], [], []
-        for item in self._open(deliveries, forgotten):
+        unwanted, affected, plain = [], [], []
+        for item in self._decode(deliveries, forgotten):
             if forgotten.acted_in(item.event) or self._is_unwanted_private(item):
                 unwanted.append(item)
-            elif self._calls.needed_for(item.event):
-                hooked.append(item)
+            elif self._rules.transform.affects(item.event):
+                affected.append(item)
             else:
                 plain.append(item)
-        self._settler.finish(unwanted, "dropped")
-        self._settler.store(plain)
-        self._calls.make(hooked)
+        self._finish(unwanted, "dropped")
+        self._store(plain)
+        self._transform_new(affected)
 
-    def _is_unwanted_private(self, item: Item) -> bool:
-        if item.event.public is not False or self._services.settings.private_repos:
-            return False
-        return not any(messages.is_wanted_though_private(one.attributes) for one in item.deliveries)
+    def retry(self) -> None:
+        """Tries the held events again."""
+        held, self._held = self._held, {}
+        self._transform_new([item for item, _ in held.values()])
 
-    def _open(self, deliveries: list[Delivery], forgotten: Forgotten) -> Iterable[Item]:
-        items: dict[str, Item] = {}
+    def give_up(self) -> None:
+        """Makes dead letters of the events whose hook raised, unless that hook is broken."""
+        failures = [pair for pair in self._held.values() if pair[1].verdict == "failed"]
+        failed = Counter(item.event.type for item, _ in failures)
+        for type, complaint in broken_hooks(failed, self._passed).items():
+            example = next(result for item, result in failures if item.event.type == type)
+            raise BrokenHookError(
+                f"{complaint}, such as {example.event.key} ({example.reason(public=True)}); "
+                "they stay in the subscription until it is fixed"
+            )
+        for item, result in failures:
+            del self._held[item.event.key]
+            self._dead_letter(item, result.reason(), result.reason(public=True))
+
+    def _decode(self, deliveries: list[Delivery], forgotten: Forgotten) -> Iterable[_Item]:
+        items: dict[str, _Item] = {}
         for delivery in deliveries:
             handle = messages.parts_handle(delivery.attributes)
             data = read_parts(self._services.db, handle) if handle else delivery.data
             if data is None and self._is_stored(delivery):
-                self._settler.finish_unread(delivery, "duplicates")  # its first copy took the parts
+                self._acks.add([delivery], "duplicates")  # its first copy took the parts
                 continue
             try:
                 if data is None:
                     raise ValueError("its parts in Firestore are gone")
-                event = messages.from_json(data, self._services.settings.keep_emails)
+                event = messages.from_json(data, self._rules.keep_emails)
             except UNDECODABLE as error:
                 self._dead_letter_poison(delivery, data or delivery.data, error, forgotten)
             else:
-                items.setdefault(event.key, Item(event, [])).deliveries.append(delivery)
+                items.setdefault(event.key, _Item(event, [])).deliveries.append(delivery)
         return items.values()
 
     def _is_stored(self, delivery: Delivery) -> bool:
         key = messages.key_in(delivery.attributes)
         return bool(key and self._services.events.existing([key]))
 
+    def _is_unwanted_private(self, item: _Item) -> bool:
+        if item.event.public is not False or self._rules.event_filter.private_repos:
+            return False
+        return not any(messages.is_wanted_though_private(one.attributes) for one in item.deliveries)
+
+    def _transform_new(self, items: list[_Item]) -> None:
+        with self._claiming(items) as claimed:
+            stored = self._services.events.existing(item.event.key for item in claimed)
+            self._finish([item for item in claimed if item.event.key in stored], "duplicates")
+            new = [item for item in claimed if item.event.key not in stored]
+            for some in batched(new, _CALLS_A_WRITE):
+                self._transform_and_store(some)
+
+    @contextmanager
+    def _claiming(self, items: list[_Item]) -> Iterator[list[_Item]]:
+        """Keeps two copies of an event from their hook at once. A copy of a held one joins it."""
+        keys, claimed = {item.event.key for item in items}, []
+        with self._lock:
+            self._lock.wait_for(lambda: self._claimed.isdisjoint(keys))
+            self._claimed |= keys
+            for item in items:
+                if item.event.key in self._held:
+                    self._held[item.event.key][0].deliveries += item.deliveries
+                else:
+                    claimed.append(item)
+        try:
+            yield claimed
+        finally:
+            with self._lock:
+                self._claimed -= keys
+                self._lock.notify_all()
+
+    def _transform_and_store(self, items: list[_Item]) -> None:
+        kept: list[_Item] = []
+        dropped: list[_Item] = []
+        for item, result in zip(items, self._hook_threads.map(self._apply, items), strict=True):
+            if result is None:
+                continue
+            item.event, item.extra = result.event, result.extra
+            with self._lock:
+                if self._is_to_try_again(result):
+                    self._held[item.event.key] = item, result
+                    continue
+                self._passed[item.event.type] += result.verdict in ("keep", "dropped")
+            (kept if result.verdict == "keep" else dropped).append(item)
+        self._store(kept)
+        self._finish(dropped, "dropped")
+
+    def _apply(self, item: _Item) -> Result | None:
+        """`None` if the run is stopping, which leaves the message for the next."""
+        if self._must_stop():
+            return None
+        backfill = messages.is_backfill(item.deliveries[0].attributes)
+        return self._rules.transform.apply(item.event, self._rules.event_filter, backfill)
+
+    def _is_to_try_again(self, result: Result) -> bool:
+        if result.verdict == "gone":
+            return self._rules.transform.doubts_api
+        return result.verdict in ("failed", "undecided")
+
+    def _store(self, items: list[_Item]) -> None:
+        written = self._services.events.write((item.event, item.extra) for item in items)
+        self._finish([item for item in items if item.event.key in written.stored], "stored")
+        self._finish([item for item in items if item.event.key in written.existing], "duplicates")
+        for item in items:
+            if reason := written.refused.get(item.event.key):
+                self._dead_letter(item, f"Firestore refused it: {reason}", "Firestore refused it")
+
+    def _dead_letter(self, item: _Item, reason: str, public_reason: str) -> None:
+        event, attributes = item.event, messages.without_parts(item.deliveries[0].attributes)
+        self._services.dead_letters.add(event.key, to_json(event), attributes, reason, event.actor)
+        log.warning("dead letter %s: %s", event.key, public_reason)
+        self._finish([item], "dead_lettered")
+
     def _dead_letter_poison(
         self, delivery: Delivery, data: bytes, error: Exception, forgotten: Forgotten
     ) -> None:
         text, reason = data.decode(errors="surrogateescape"), f"not an event: {reason_of(error)}"
         if forgotten.mentioned_in(text):
-            self._settler.finish_unread(delivery, "dropped")
+            self._acks.add([delivery], "dropped")
             return
-        if not self._services.settings.keep_emails:
+        if not self._rules.keep_emails:
             data = mask_addresses(text).encode(errors="surrogateescape")
             reason = mask_addresses(reason)
         attributes = messages.without_parts(delivery.attributes)
         id = self._services.dead_letters.add(None, data, attributes, reason)
         log.warning("dead letter %s: not an event (%s)", id, type(error).__name__)
-        self._settler.finish_unread(delivery, "dead_lettered")
+        self._acks.add([delivery], "dead_lettered")
+
+    def _finish(self, items: list[_Item], outcome: Outcome) -> None:
+        if items:
+            deliveries = [delivery for item in items for delivery in item.deliveries]
+            self._acks.add(deliveries, outcome, len(items))

@@ -11,31 +11,13 @@ from ghtide.cloud.pubsub import MAX_MESSAGE, Topic
 from ghtide.events.decode import decode
 from ghtide.events.event import Event
 from ghtide.events.keys import KEY
-from ghtide.events.record import RECORDS, Account, Record, Repo
-from ghtide.events.times import iso
+from ghtide.events.record import RECORDS
+from ghtide.stores.dead_letters import to_json
 from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.hours import HOUR_ID
 from ghtide.stores.firestore.parts import write_parts
 
 _PARTS_HANDLE = re.compile(r"message-[0-9a-f]{32}-[0-9a-f]{16}-of-\d{1,3}")
-_encode = msgspec.json.Encoder().encode
-_iso = lru_cache(4096)(iso)
-
-
-def to_json(event: Event) -> bytes:
-    record = Record(
-        event.type,
-        _iso(event.created_at),
-        event.id,
-        Account(event.actor_id, event.actor),
-        Repo(event.repo_id, event.repo),
-        Account(event.org_id, event.org) if event.org or event.org_id else None,
-        event.public,
-        msgspec.Raw(event.payload_json or b"null"),
-        other=event.other_json.decode() if event.other_json else None,
-        key=None if event.id else event.key,
-    )
-    return _encode(record)
 
 
 def from_json(data: bytes, keep_emails: bool) -> Event:
@@ -46,12 +28,12 @@ def from_json(data: bytes, keep_emails: bool) -> Event:
 
 
 def attributes_for(hour: datetime, backfill: bool) -> dict[str, str]:
-    """Those that all messages of a ledger hour share."""
+    """The attributes that all messages of a ledger hour share."""
     return {"hour": f"{hour:{HOUR_ID}}", "backfill": str(backfill).lower()}
 
 
 def publish(topic: Topic, db: Database, event: Event, shared: dict[str, str]) -> int:
-    """Gives the size of the event's JSON."""
+    """Publishes an event with these further attributes, and returns the size of its JSON."""
     data = to_json(event)
     attributes = {"key": event.key, "type": event.type[:200], **shared}
     if event.repo:
@@ -65,10 +47,10 @@ def publish(topic: Topic, db: Database, event: Event, shared: dict[str, str]) ->
 def send(
     topic: Topic, db: Database, data: bytes, attributes: dict[str, str], key: str, actor: str | None
 ) -> None:
-    """Data that is too large waits in Firestore, and the message only says where."""
+    """Publishes data. If that is too large it waits in Firestore, and the message says where."""
     if len(data) > MAX_MESSAGE:
         attributes = {**attributes, "parts": write_parts(db, f"message-{key}", data, actor)}
-        data = _encode(attributes)
+        data = msgspec.json.encode(attributes)
     topic.publish(data, attributes or {"key": key})
 
 
@@ -82,6 +64,10 @@ def without_parts(attributes: dict[str, str]) -> dict[str, str]:
 def key_in(attributes: dict[str, str]) -> str | None:
     key = attributes.get("key")
     return key if key and KEY.fullmatch(key) else None
+
+
+def is_backfill(attributes: dict[str, str]) -> bool:
+    return attributes.get("backfill") == "true"
 
 
 def is_wanted_though_private(attributes: dict[str, str]) -> bool:

@@ -1,4 +1,4 @@
-"""The processor: drains the subscription into Firestore, and exits."""
+"""The cloud processor: drains the subscription into Firestore, and exits."""
 
 import logging
 import threading
@@ -9,85 +9,103 @@ from contextlib import nullcontext
 
 import msgspec
 
-from ghtide.cloud.handling import Handler
-from ghtide.cloud.hook_calls import HookCalls, Steps
+from ghtide.cloud.handling import Acknowledger, Handler, Rules
 from ghtide.cloud.pubsub import Delivery, Subscription
 from ghtide.cloud.services import Services
-from ghtide.cloud.settling import Settler
-from ghtide.config import Settings
+from ghtide.config import Settings, Timeouts
 from ghtide.enrichment.api import enricher_for
 from ghtide.events.types import CLOUD_TYPES
 from ghtide.gcp import CloudError, exceptions
 from ghtide.pipeline.hooks import Processor, hooks_for
+from ghtide.pipeline.transform import ATTEMPTS, Transform
+from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
 
 DEAD_LETTER_SUFFIX = "-dead-letters"
 """Added to the subscription's name, it names the subscription to Pub/Sub's dead-letter topic."""
 
-_SECONDS = 40 * 60
+_DEFAULT_SECONDS = 40 * 60
 _MESSAGES_A_PULL = 1000  # the most that Pub/Sub gives
 _BATCHES_AT_ONCE = 4
 _HOOK_THREADS = 8
-_RETRY_PAUSES = (0.5, 2.0)
-_JUDGE_AT = 100
-"""Failed events that may be held before the hook is judged. Otherwise that waits for the end."""
+_RETRY_PAUSES = [0.5 * 4**retry for retry in range(ATTEMPTS - 1)]
+_MOST_FAILED = 100
+"""So many failed events are tried again at once. Fewer wait for the end of the run."""
+_MOST_HELD = 5000
+"""A run ends when it holds this many pushes that its keywords cannot judge."""
 
 
 class ProcessReport(msgspec.Struct):
+    """How many events a run of the processor finished, by what became of them."""
+
     stored: int = 0
     duplicates: int = 0
     dropped: int = 0
     dead_lettered: int = 0
     drained: bool = False
-    """False if the time budget or a signal ended the run."""
+    """False if the time budget, a signal or GitHub's API left messages in the subscription."""
 
 
 def process(
     settings: Settings, processor: Processor | None = None, stop: threading.Event | None = None
 ) -> ProcessReport:
-    """Set `stop` to end early. Whatever is unfinished then goes back to the subscription."""
+    """Drains the subscription through the hooks into Firestore.
+
+    Set `stop` to end early. Whatever is unfinished then goes back to the subscription.
+    """
     hooks, event_filter = hooks_for(settings, processor), settings.filter(CLOUD_TYPES)
     hooks.warn_if_unreachable(event_filter)
-    asking = enricher_for(settings, longest_pause=6 * settings.patience)
-    with asking if settings.enrich_first else nullcontext() as enricher:
-        run = _Run(
-            Services(settings), Steps(enricher, event_filter, hooks), stop or threading.Event()
-        )
-        report = run.drain_both()
-    if enricher and enricher.failure:
+    timeouts = settings.timeouts()
+    api = enricher_for(settings, longest_pause=timeouts.enrich_quota)
+    with api if settings.enrich_first else nullcontext() as enricher:
+        rules = Rules(Transform(hooks, enricher), event_filter, settings.keep_emails)
+        seconds = settings.time_budget or _DEFAULT_SECONDS
+        run = _Run(Services(settings), rules, timeouts, seconds, stop or threading.Event())
+        report = run.drain_both(settings.pubsub_subscription_id)
+    if enricher and run.undecided:
+        cause = enricher.failure or "the API knows none of the repositories; check GITHUB_API_URL"
+        pushes = counted(run.undecided, "push event")
+        log.warning("%s could not be enriched, and will be delivered again: %s", pushes, cause)
+    elif enricher and enricher.failure:
         log.warning("some events are stored as not enriched: %s", enricher.failure)
     return report
 
 
 class _Run:
-    def __init__(self, services: Services, steps: Steps, stop: threading.Event) -> None:
-        self._services, self._steps, self._stop = services, steps, stop
-        self._patience = services.settings.patience
-        self._pull_seconds = min(max(self._patience / 2, 0.5), 5)
-        self._deadline = time.monotonic() + (services.settings.time_budget or _SECONDS)
+    def __init__(
+        self,
+        services: Services,
+        rules: Rules,
+        timeouts: Timeouts,
+        seconds: float,
+        stop: threading.Event,
+    ) -> None:
+        self._services, self._rules, self._timeouts, self._stop = services, rules, timeouts, stop
+        self._pull_seconds = min(max(timeouts.idle / 2, 0.5), 5)
+        self._deadline = time.monotonic() + seconds
         self._failed = False
+        self.undecided = 0
+        """The pushes that went back to the subscription because keywords could not judge them."""
 
-    def drain_both(self) -> ProcessReport:
-        """What Pub/Sub gave up on, after 100 runs that failed, is given the same treatment."""
-        services = self._services
-        name = services.settings.pubsub_subscription_id
-        path = f"projects/{services.project}/subscriptions/{name}"
+    def drain_both(self, subscription: str) -> ProcessReport:
+        """Drains the subscription, and then what Pub/Sub gave up on after 100 deliveries."""
+        path = f"projects/{self._services.project}/subscriptions/{subscription}"
         # Asked before any pull, so that an outage costs no message one of its attempts.
-        services.state.check_format()
+        self._services.state.check_format()
         with ThreadPoolExecutor(1) as meanwhile:
             has_given_up = meanwhile.submit(self._has_messages, path + DEAD_LETTER_SUFFIX)
             outcomes = self._drain(path)
         if has_given_up.result():
             outcomes += self._drain(path + DEAD_LETTER_SUFFIX)
-        return ProcessReport(**outcomes, drained=not self._must_stop())
+        return ProcessReport(**outcomes, drained=not (self._must_stop() or self.undecided))
 
     def _must_stop(self) -> bool:
         return self._failed or self._stop.is_set() or time.monotonic() > self._deadline
 
     def _has_messages(self, path: str) -> bool:
         try:
-            with Subscription(path, self._services.patience) as subscription:
+            with Subscription(path, self._timeouts.retry) as subscription:
                 return bool(subscription.pull(1, self._pull_seconds))
         except CloudError as error:
             if isinstance(error.__cause__, exceptions.NotFound):
@@ -95,63 +113,66 @@ class _Run:
             raise
 
     def _drain(self, path: str) -> Counter[str]:
-        services = self._services
         with (
-            Subscription(path, services.patience) as subscription,
+            Subscription(path, self._timeouts.retry) as subscription,
             ThreadPoolExecutor(_HOOK_THREADS) as hook_threads,
             ThreadPoolExecutor(_BATCHES_AT_ONCE) as threads,
         ):
-            settler = Settler(services, subscription)
-            calls = HookCalls(self._steps, services.events, settler, hook_threads, self._must_stop)
-            batches = _Batches(Handler(services, settler, calls), settler, threads)
+            acks = Acknowledger(self._services, subscription)
+            handler = Handler(self._services, self._rules, acks, hook_threads, self._must_stop)
+            batches = _Batches(handler, acks, threads)
             try:
-                self._pull_all(subscription, batches, calls)
-                self._judge(batches, calls)
+                self._pull_all(subscription, batches, handler)
+                self._retry_held(batches, handler)
             except BaseException:
                 self._failed = True
                 raise
-        return settler.outcomes
+        self.undecided += handler.held - handler.failed
+        return acks.outcomes
 
-    def _pull_all(self, subscription: Subscription, batches: "_Batches", calls: HookCalls) -> None:
-        last_message = time.monotonic()
+    def _pull_all(self, subscription: Subscription, batches: "_Batches", handler: Handler) -> None:
+        timeouts, last_message = self._timeouts, time.monotonic()
         while not self._must_stop():
             batches.make_room()
-            if len(calls.failures) >= _JUDGE_AT:
-                self._judge(batches, calls)
-            if deliveries := subscription.pull(_MESSAGES_A_PULL, self._pull_seconds):
+            if handler.failed >= _MOST_FAILED:
+                self._retry_held(batches, handler)
+            if handler.held >= _MOST_HELD:
+                return
+            deliveries = subscription.pull(_MESSAGES_A_PULL, self._pull_seconds)
+            quiet = time.monotonic() - last_message
+            if deliveries:
                 batches.start(deliveries)
                 last_message = time.monotonic()
-            elif (quiet := time.monotonic() - last_message) < self._patience:
+            elif quiet < timeouts.idle:
                 self._stop.wait(0.05)
             else:
                 batches.finish()
-                # A crashed run's leases take up to a minute to lapse.
-                if quiet > 7 * self._patience or self._on_their_way() <= len(calls.failures):
+                if quiet > timeouts.redelivery or self._on_their_way() <= handler.held:
                     return
-                self._stop.wait(self._patience / 10)
+                self._stop.wait(timeouts.idle / 10)
 
     def _on_their_way(self) -> int:
-        """The messages that, by the ledger, were published and have not arrived."""
+        """How many messages, by the ledger, were published and are not finished."""
         unsettled = self._services.hours.find(("settled", "==", False))
         return sum(max(record.published - record.finished, 0) for record in unsettled)
 
-    def _judge(self, batches: "_Batches", calls: HookCalls) -> None:
-        """Tries failed events again, and then gives up on them."""
+    def _retry_held(self, batches: "_Batches", handler: Handler) -> None:
+        """Tries the held events again, and then gives up on those whose hook still raises."""
         batches.finish()
         for pause in _RETRY_PAUSES:
-            if calls.failures and not self._stop.wait(pause):
-                calls.retry()
+            if handler.held and not self._stop.wait(pause if handler.failed else 0):
+                handler.retry()
                 batches.finish()
         if not self._must_stop():
-            calls.give_up()
+            handler.give_up()
             batches.finish()
 
 
 class _Batches:
     """The pulls that are being handled. Their errors come out of these calls."""
 
-    def __init__(self, handler: Handler, settler: Settler, threads: Executor) -> None:
-        self._handler, self._settler, self._threads = handler, settler, threads
+    def __init__(self, handler: Handler, acks: Acknowledger, threads: Executor) -> None:
+        self._handler, self._acks, self._threads = handler, acks, threads
         self._running: set[Future[None]] = set()
 
     def start(self, deliveries: list[Delivery]) -> None:
@@ -163,7 +184,7 @@ class _Batches:
     def finish(self) -> None:
         while self._running:
             self._reap(None)
-        self._settler.acknowledge()
+        self._acks.flush()
 
     def _reap(self, timeout: float | None) -> None:
         done, self._running = wait(self._running, timeout, FIRST_COMPLETED)

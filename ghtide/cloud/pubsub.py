@@ -28,8 +28,9 @@ _LEASE = 30
 class Topic:
     """Publishes in the background. Nothing counts as published until `confirm` has returned."""
 
-    def __init__(self, path: str, batch_size: int, patience: float) -> None:
-        self._path, self._batch_size, self._persistently = path, batch_size, retry_options(patience)
+    def __init__(self, path: str, batch_size: int, retry_seconds: float) -> None:
+        self._path, self._batch_size = path, batch_size
+        self._retry_options = retry_options(retry_seconds)
         with calling("Pub/Sub"):
             self._client = grpc_client(PublisherClient, _EMULATOR)
         self._threads = ThreadPoolExecutor(_REQUESTS_IN_FLIGHT)
@@ -43,6 +44,7 @@ class Topic:
             self._dispatch()
 
     def confirm(self) -> None:
+        """Waits until Pub/Sub has accepted every message, or raises."""
         if self._request.messages:
             self._dispatch()
         while self._sent:
@@ -63,10 +65,12 @@ class Topic:
 
     def _send(self, request: Any) -> None:
         with calling("Pub/Sub"):
-            self._client.publish(PublishRequest.wrap(request), **self._persistently)
+            self._client.publish(PublishRequest.wrap(request), **self._retry_options)
 
 
 class Delivery(NamedTuple):
+    """One delivery of a message."""
+
     ack_id: str
     data: bytes
     attributes: dict[str, str]
@@ -75,8 +79,8 @@ class Delivery(NamedTuple):
 class Subscription:
     """Pulls messages, and keeps extending their leases until they are acked or released."""
 
-    def __init__(self, path: str, patience: float) -> None:
-        self._path, self._persistently = path, retry_options(patience)
+    def __init__(self, path: str, retry_seconds: float) -> None:
+        self._path, self._retry_options = path, retry_options(retry_seconds)
         with calling("Pub/Sub"):
             self._client = grpc_client(SubscriberClient, _EMULATOR)
         self._leases: dict[str, float] = {}
@@ -96,8 +100,8 @@ class Subscription:
             self._set_deadline(list(self._leases), 0)
 
     def pull(self, most: int, wait: float) -> list[Delivery]:
-        """An empty answer does not mean that the backlog is empty."""
-        retry = self._persistently["retry"].with_predicate(_is_failed_pull)
+        """Pulls up to `most` messages. An empty answer does not mean that the backlog is empty."""
+        retry = self._retry_options["retry"].with_predicate(_is_failed_pull)
         with calling("Pub/Sub"):
             try:
                 response = self._client.pull(
@@ -137,7 +141,7 @@ class Subscription:
         for some in batched(ids, _IDS_A_REQUEST):
             with calling("Pub/Sub"):
                 request = {"subscription": self._path, "ack_ids": some, **fields}
-                getattr(self._client, method)(request, **self._persistently)
+                getattr(self._client, method)(request, **self._retry_options)
 
 
 def _is_failed_pull(error: Exception) -> bool:

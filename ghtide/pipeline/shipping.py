@@ -1,12 +1,8 @@
 """Takes a run's hooks to the workers of a cluster, which may not have the user's files."""
 
-import ast
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from importlib.util import decode_source
-from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -14,38 +10,33 @@ import cloudpickle
 
 from ghtide.errors import UsageError
 from ghtide.pipeline.hooks import HOOKS_MODULE, Hooks, Processor, processor_in
-from ghtide.pipeline.local_hooks import Hooked, apply_hooks
-from ghtide.stores.lake.files import Folder
-from ghtide.stores.lake.load import Load
-from ghtide.usercode import describe
+from ghtide.pipeline.staged import Task, Transformed, transform_load
+from ghtide.pipeline.transform import Transform
+from ghtide.usercode import SourceFile, describe, with_neighbours
 
 _hooks_thread = ThreadPoolExecutor(1)
 """As on one machine, one thread loads and calls the hooks. SQLite, for one, insists on that."""
 
 
-class _Source(NamedTuple):
-    module: str
-    path: str
-    text: str
-
-
 class HookBundle(NamedTuple):
     """A hooks file goes as text, so that each worker opens its own connections and files."""
 
-    sources: tuple[_Source, ...] = ()
+    sources: tuple[SourceFile, ...] = ()
     pickled: bytes | None = None
 
-    def apply(self, folder: Folder, load: Load, note_drops: bool) -> Hooked:
-        def call() -> Hooked:
-            return apply_hooks(_unpacked(self, folder.writer), folder, load, note_drops)
+    def apply(self, task: Task) -> Transformed:
+        """Transforms a load on a worker, which loads the hooks once for each run."""
+
+        def call() -> Transformed:
+            return transform_load(Transform(_unpacked(self, task.folder.writer)), task)
 
         return _hooks_thread.submit(call).result()
 
 
 def pack(processor: Processor | None) -> HookBundle:
-    """The processor, or else the hooks file that was loaded, after the neighbours it imported."""
+    """Bundles the processor, or else the loaded hooks file with the neighbours that it imports."""
     if processor is None:
-        return HookBundle(_with_neighbours(sys.modules[HOOKS_MODULE]))
+        return HookBundle(with_neighbours(sys.modules[HOOKS_MODULE]))
     try:
         return HookBundle(pickled=cloudpickle.dumps(processor))
     except Exception as error:
@@ -68,36 +59,3 @@ def _unpacked(hook_bundle: HookBundle, run: str) -> Hooks:
     except Exception as error:
         advice = "; install that on the workers" if isinstance(error, ModuleNotFoundError) else ""
         raise UsageError(f"a worker cannot load the hooks: {describe(error)}{advice}") from None
-
-
-def _with_neighbours(hooks: ModuleType) -> tuple[_Source, ...]:
-    """In the order that they were loaded. The caller's other modules, and their secrets, stay."""
-    beside, loaded = _path(hooks).parent, sys.modules.copy()
-    found: dict[str, _Source] = {}
-
-    def add(name: str) -> None:
-        found[name] = _source(loaded[name])
-        for other in _imports(found[name].text):
-            if other not in found and _path(loaded.get(other)) == beside / f"{other}.py":
-                add(other)
-
-    add(HOOKS_MODULE)
-    last = found.pop(HOOKS_MODULE)
-    return *(found[name] for name in loaded if name in found), last
-
-
-def _imports(text: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-
-
-def _path(module: ModuleType | None) -> Path:
-    return Path(str(getattr(module, "__dict__", {}).get("__file__"))).resolve()
-
-
-def _source(module: ModuleType) -> _Source:
-    path = _path(module)
-    return _Source(module.__name__, str(path), decode_source(path.read_bytes()))

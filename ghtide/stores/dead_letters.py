@@ -1,8 +1,10 @@
 """Dead letters: events that could not be stored, kept with the reason until someone acts."""
 
 import shlex
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -10,6 +12,8 @@ from ghtide.events.event import Event
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.record import Account, Record, Repo
 from ghtide.events.times import iso
+from ghtide.stores.base import FEED
+from ghtide.stores.ledger import Receipt
 from ghtide.wording import counted
 
 _encode = msgspec.json.Encoder().encode
@@ -47,10 +51,38 @@ class DeadLetter(DeadLetterInfo, frozen=True):
     def actor(self) -> str | None:
         return self.event.actor
 
-    def mentions(self, people: Forgotten) -> bool:
-        """Whether the event is by one of these people, or the record around it names one."""
-        around = f"{self.reason} {self.source} {self.unit}"
-        return people.acted_in(self.event) or people.mentioned_in(around)
+    def came_with(self, receipt: Receipt) -> bool:
+        """Whether a receipt is of the unit that brought the event, and not of another feed."""
+        if (receipt.source, receipt.unit) != (self.source, self.unit):
+            return False
+        is_bookmark = receipt.unit == FEED and receipt.position is not None
+        return not is_bookmark or str(receipt.subject).lower() == str(self.repo).lower()
+
+    def without(self, people: Forgotten) -> "DeadLetter | None":
+        """The letter with these people redacted around its event, or `None` if that is theirs."""
+        if people.acted_in(self.event):
+            return None
+        reason, source, unit = map(people.redact, (self.reason, self.source, self.unit))
+        return msgspec.structs.replace(self, reason=reason, source=source, unit=unit)
+
+
+Letter = TypeVar("Letter", bound=DeadLetterInfo)
+
+
+class DeadLetterStore(Protocol[Letter]):
+    """Where dead letters wait: a lake, or Firestore."""
+
+    def all(self) -> Iterable[Letter]:
+        """Returns the dead letters that wait."""
+
+    def data(self, letter: Letter) -> bytes:
+        """Returns the letter's event as JSON, or the message that was no event."""
+
+    def replay(self, letters: list[Letter]) -> None:
+        """Sends the letters' events to the hooks again. One that fails again comes back."""
+
+    def discard(self, letters: list[Letter]) -> None:
+        """Deletes the letters, except those that have failed again since they were listed."""
 
 
 def waiting_notice(count: int, store: str) -> str:

@@ -5,11 +5,12 @@ import pytest
 
 import ghtide
 from devtools.github import shapes
+from devtools.github.server import GitHub
 from devtools.project import hours_behind
 from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
 from ghtide.stores.firestore.hours import HourLedger
-from tests.enrich.steps import bare_push, star
-from tests.support.cli import column
+from tests.enrich.steps import TODAY, bare_push, line_of_pushes, star
+from tests.support.cli import column, ids, run
 from tests.support.cloud import process, publish
 from tests.support.events import event, write_hour
 
@@ -127,35 +128,63 @@ def test_the_extractor_polls_and_what_comes_by_both_routes_is_published_once(
     assert all(hour["settled"] for hour in project.documents("ledger").values())
 
 
-def test_the_processor_enriches_before_its_hooks_and_marks_what_it_could_not(project, github, repo):
-    seen = {}
+@pytest.fixture
+def drain(project, github):
+    """Publishes pushes, and runs the processor with a keyword. `drain.seen` has the hook's calls."""
 
     class Hooks(ghtide.Processor):
         def _process_push(self, event):
-            seen[event.id] = event.commits and event.commits[0].message
+            drain.seen[event.id] = event.commits and event.commits[0].message
 
-    def drain(*pushes):
+    def drain(*pushes, **values):
         publish(project, *pushes)
-        return process(
-            project, Hooks(), enrich_first=True, keywords=["CVE"], github_api_url=github.url
-        )
+        chosen = {"enrich_first": True, "keywords": ["CVE"], "github_api_url": github.url}
+        return process(project, Hooks(), **chosen | values)
 
-    base = repo.commit(None, "base")
-    fix, tidy, later = (
-        bare_push(id, repo, base, repo.commit(base, text))
-        for id, text in enumerate(["CVE-1", "tidy", "CVE-2"], 1)
-    )
-    report = drain(fix, tidy, bare_push(4, repo, base, "f" * 40))
-    assert (report.stored, report.dropped) == (2, 1)
+    drain.seen = {}
+    return drain
+
+
+def test_the_processor_judges_keywords_as_a_local_run_does(project, github, repo, drain):
+    fix, tidy, later = line_of_pushes(repo, "CVE-1", "tidy", "CVE-2")
+    gone = bare_push(4, repo, repo.main, "f" * 40)
+    report = drain(fix, tidy, gone)
+    assert (report.stored, report.dropped) == (1, 2)
+
     github.quota["core"] = 0
-    assert drain(fix, later).stored == 1
+    report = drain(fix, later)
+    assert (report.stored, report.dead_lettered, report.drained) == (0, 0, False)
+    github.quota["core"] = 100
+    assert drain().drained
+    assert drain.seen == {"1": "CVE-1", "3": "CVE-2"}
 
-    assert seen == {"1": "CVE-1", "3": None, "4": None}
-    assert {one["id"]: one["enriched"] for one in project.documents().values()} == {
-        "1": True,
-        "3": False,
-        "4": False,
-    }
     ghtide.run(project.settings(source="firestore"))
-    assert column("SELECT message FROM commits") == ["CVE-1"]
-    assert column("SELECT id FROM unenriched_pushes ORDER BY 1") == ["3", "4"]
+    write_hour([fix, tidy, later, gone], TODAY)
+    run(store="local", keywords=["CVE"], enrich_first=True, github_api_url=github.url)
+    for store in ("ghtide-data", "local"):
+        assert column("SELECT message FROM commits ORDER BY 1", store) == ["CVE-1", "CVE-2"]
+        assert ids(store) == [1, 3]
+
+
+def test_without_keywords_the_processor_marks_what_it_could_not_enrich(
+    project, github, repo, drain
+):
+    first, second = line_of_pushes(repo, "a", "b")
+    drain(first, bare_push(3, repo, repo.main, "f" * 40), keywords=[])
+    github.quota["core"] = 0
+    assert drain(second, keywords=[]).drained
+    enriched = {one["id"]: one["enriched"] for one in project.documents().values()}
+    assert (enriched, drain.seen) == (
+        {"1": True, "2": False, "3": False},
+        {"1": "a", "2": None, "3": None},
+    )
+    ghtide.run(project.settings(source="firestore"))
+    assert column("SELECT id FROM unenriched_pushes ORDER BY 1") == ["2", "3"]
+
+
+def test_a_wrong_address_costs_the_processor_no_push(repo, drain, caplog):
+    with GitHub() as wrong:
+        report = drain(*line_of_pushes(repo, "CVE-1", "tidy"), github_api_url=wrong.url)
+    assert (report.dropped, report.drained) == (0, False)
+    assert "check GITHUB_API_URL" in caplog.text
+    assert (drain().stored, drain.seen) == (1, {"1": "CVE-1"})

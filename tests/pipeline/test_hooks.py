@@ -1,8 +1,10 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
+import ghtide
 from devtools.emulators import ROOT
 from ghtide import DROP, GhtideError, Processor
 from ghtide.events.times import HOUR
@@ -105,3 +107,75 @@ def test_a_wrong_result_is_an_error_and_not_a_drop():
     write_hour([push(1, "a")])
     with pytest.raises(GhtideError, match="TypeError"):
         run(processor=Careless())
+
+
+DROPS_PUSHES = "import ghtide\nclass Mine(ghtide.Processor):\n    def _process_push(self, event):\n        return ghtide.DROP if event.id in {} else None\n"
+
+
+def test_what_hooks_dropped_is_stored_once_they_change_or_go(caplog):
+    write_hour([push(1, "a"), push(2, "b"), event(3)])
+    Path("hooks.py").write_text(DROPS_PUSHES.format("'12'"))
+    run(hooks="hooks.py")
+    for type, warns in (("push", True), ("star", False)):
+        caplog.clear()
+        ghtide.export("out.jsonl", ghtide.Settings(types=[type]))
+        assert ("hooks" in caplog.text) == warns
+
+    Path("hooks.py").write_text("# a comment changes nothing\n" + DROPS_PUSHES.format('"12"'))
+    assert (run(hooks="hooks.py").receipts, ids()) == ([], [3])
+    Path("hooks.py").write_text(DROPS_PUSHES.format("'2'"))
+    run(hooks="hooks.py")
+    assert ids() == [1, 3]
+    run()
+    assert ids() == [1, 2, 3]
+    assert run(hooks="hooks.py").receipts == []
+
+
+def test_hooks_that_dropped_nothing_can_change_without_any_reading():
+    write_hour([push(1, "a")])
+    run(processor=Recorder())
+    assert run().receipts == []
+
+
+def test_a_drop_that_a_failed_run_noted_binds_only_the_same_hooks():
+    write_hour([push(1, "wip"), push(2, "b")])
+    with pytest.raises(GhtideError):
+        run(processor=Recorder(fails_for=[2]))
+    run(processor=(changed := Recorder()))
+    assert changed.calls == [1, 2]
+    run()
+    assert ids() == [1, 2]
+
+
+def test_hooks_are_told_apart_by_code_and_arguments_and_not_by_what_they_gather():
+    def dropping(type):
+        class Made(Processor):
+            def _process_push(self, event):
+                return DROP if event.type == type else None
+
+        return Made()
+
+    used = Recorder()
+    used.calls.append(1)
+    assert Hooks(used).id == Hooks(Recorder()).id != Hooks(Recorder(fails_for={1})).id
+    assert Hooks(dropping("a")).id == Hooks(dropping("a")).id != Hooks(dropping("b")).id
+    assert Hooks().id is None
+
+
+def test_hooks_that_have_no_file_are_told_apart_too():
+    def typed(ids):
+        exec(DROPS_PUSHES.format(ids), scope := {"__name__": "notebook"})
+        return Hooks(scope["Mine"]()).id
+
+    assert typed("{'1', '2'}") == typed("{'1', '2'}") != typed("{'1', '3'}")
+
+
+def test_hooks_change_with_a_file_beside_them_that_they_import(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("hooks.py").write_text("import spam_list\n" + DROPS_PUSHES.format("spam_list.IDS"))
+    found = set()
+    for text in ("IDS = '1'", "IDS = '1, 2'"):
+        Path("spam_list.py").write_text(text)
+        found.add(Hooks(load_processor("hooks.py")).id)
+        del sys.modules["spam_list"]
+    assert len(found) == 2

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from ghtide.errors import GhtideError
 from ghtide.events.emails import scrub
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
 from ghtide.events.times import iso, now
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.commits import Commits, Pushed
@@ -21,33 +20,26 @@ _OF_CLOSING = ("merged", "merged_at", "closed_at")
 
 
 class Enricher:
-    """It never raises. An event that it cannot help has `enriched` false."""
+    """Asks the API about events, and never raises. If it cannot help, `enriched` is false."""
 
     def __init__(self, github: GitHub, keep_emails: bool) -> None:
         self.github, self.repo_infos = github, RepoInfoCache(github)
         self.commits = Commits(github, self.repo_infos, keep_emails)
         self.failure: GhtideError | None = None
-        """The latest that asking again may mend."""
+        """The latest error that asking again may fix."""
 
     def helps(self, event: Event) -> bool:
+        """Whether the API may have something to add to this event."""
         return event.lacks_commits or event.type == "PullRequestEvent"
 
-    def complete(self, event: Event) -> Event:
+    def complete(self, event: Event, pushed: Pushed | None) -> Event:
+        """Returns the event with what it lacks. For a push, `pushed` is from `fetch_commits`."""
         if event.lacks_commits:
-            return self.with_commits(event, self.pushed(event))
+            return self._with_commits(event, pushed)
         return self._with_pull_request(event) if event.type == "PullRequestEvent" else event
 
-    def complete_if_wanted(self, event: Event, event_filter: Filter) -> Event | None:
-        """`complete`, or `None` for a push whose commits turn out to hold none of the keywords."""
-        if not event.lacks_commits or event_filter.finds_keyword(event):
-            return self.complete(event)
-        pushed = self.pushed(event)
-        completed = self.with_commits(event, pushed)
-        is_ruled_out = pushed and completed.enriched and not pushed.holds_any(event_filter.keywords)
-        return None if is_ruled_out else completed
-
-    def pushed(self, push: Event) -> Pushed | None:
-        """`None` if it is worth asking again later."""
+    def fetch_commits(self, push: Event) -> Pushed | None:
+        """Returns a push's commits, or `None` if it is worth asking again later."""
         try:
             return self.commits.of(push)
         except PrivateError:
@@ -56,7 +48,7 @@ class Enricher:
             self.failure = error
             return None
 
-    def with_commits(self, push: Event, pushed: Pushed | None) -> Event:
+    def _with_commits(self, push: Event, pushed: Pushed | None) -> Event:
         if pushed is None or pushed.outcome == "gone":
             return replace(push, enriched=False)
         whole = pushed.outcome == "enriched"
@@ -68,18 +60,22 @@ class Enricher:
 
     def _with_pull_request(self, event: Event) -> Event:
         payload = event.payload
-        told = payload.get("pull_request")
-        if not isinstance(told, dict) or "title" in told or type(told.get("number")) is not int:
+        listed = payload.get("pull_request")
+        if (
+            not isinstance(listed, dict)
+            or "title" in listed
+            or type(listed.get("number")) is not int
+        ):
             return event
         try:
             path = path_of(self.repo_infos.of(event.repo or "").full_name)
-            pull = self.github.get(f"{path}/pulls/{told['number']}", dict[str, Any])
+            pull = self.github.get(f"{path}/pulls/{listed['number']}", dict[str, Any])
         except GhtideError as error:
             if not isinstance(error, GoneError | PrivateError):
                 self.failure = error
             return replace(event, enriched=False)
         names = _OF_PULL + (_OF_CLOSING if event.action in ("closed", "merged") else ())
-        told |= scrub({name: pull[name] for name in names if name in pull})
+        listed |= scrub({name: pull[name] for name in names if name in pull})
         return self._with_payload(event, payload, True)
 
     def _with_payload(self, event: Event, payload: dict[str, Any], whole: bool) -> Event:

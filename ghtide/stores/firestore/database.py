@@ -17,17 +17,17 @@ _WRITES_AT_ONCE = 200
 
 
 def plain_time(time: datetime) -> datetime:
-    """The library's times are of a subclass, which msgspec refuses."""
+    """Converts the library's subclass of `datetime`, which msgspec refuses, to a plain one."""
     return datetime.fromtimestamp(time.timestamp(), UTC)
 
 
 class Database:
     """Documents are named by their path, such as `ledger/2024-09-01T00`."""
 
-    def __init__(self, project: str, name: str, patience: float) -> None:
+    def __init__(self, project: str, name: str, retry_seconds: float) -> None:
         self.project, self.name = project, name
         self.path = f"projects/{project}/databases/{name}"
-        self.retry_options = retry_options(patience)
+        self.retry_options = retry_options(retry_seconds)
 
     @cached_property
     def client(self) -> Any:
@@ -35,7 +35,7 @@ class Database:
             return firestore.Client(self.project, database=self.name)
 
     def now(self) -> datetime:
-        """By the clock that stamps documents, which this machine's may be ahead of."""
+        """The time by the clock that stamps documents, which this machine's may be ahead of."""
         with calling("Firestore"):
             return plain_time(
                 self.client.document("state/clock").get(**self.retry_options).read_time
@@ -60,7 +60,7 @@ class Database:
         descending: bool = False,
         only: list[str] | None = None,
     ) -> Iterator[tuple[str, Fields]]:
-        """Paths and fields, as they come. Past a deadline, the library goes on from the last."""
+        """Streams the paths and fields of a query. The library resumes it after a deadline."""
         query = self.client.collection(collection)
         for condition in conditions:
             query = query.where(filter=FieldFilter(*condition))
@@ -73,7 +73,7 @@ class Database:
                 yield one.reference.path, one.to_dict()
 
     def merge(self, documents: dict[str, Fields]) -> None:
-        """Creates or updates them all, or none."""
+        """Creates or updates all of the documents, or none."""
         if not documents:
             return
         batch = self.client.batch()

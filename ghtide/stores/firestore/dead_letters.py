@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from hashlib import sha256
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from ghtide.errors import GhtideError
 from ghtide.events.times import now
 from ghtide.gcp import calling, exceptions
+from ghtide.stores.dead_letters import DeadLetterInfo
 from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.documents import MAX_INLINE_PAYLOAD
 from ghtide.stores.firestore.parts import part_paths, read_parts, write_parts
@@ -17,17 +17,17 @@ from ghtide.stores.firestore.parts import part_paths, read_parts, write_parts
 DEAD_LETTERS = "dead_letters"
 
 
-class Letter(msgspec.Struct, frozen=True):
-    id: str
-    """The event's key, or a digest of a message that is no event."""
-    failed_at: datetime
-    reason: str
+class DeadMessage(DeadLetterInfo, frozen=True):
+    """A dead letter in Firestore: the message as it was delivered."""
+
     attributes: dict[str, str]
     data: bytes
     parts: str | None
 
 
 class DeadLetters:
+    """Reads and writes the collection. A large message lies in `parts`."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -39,6 +39,7 @@ class DeadLetters:
         reason: str,
         actor: str | None = None,
     ) -> str:
+        """Stores a dead letter, and returns its id. `key` is `None` if the data is no event."""
         id = key or sha256(data).hexdigest()[:32]
         large = len(data) > MAX_INLINE_PAYLOAD
         fields = {
@@ -56,25 +57,28 @@ class DeadLetters:
             counted = self._db.client.collection(DEAD_LETTERS).count().get(**self._db.retry_options)
         return int(counted[0][0].value)
 
-    def all(self) -> Iterator[Letter]:
+    def all(self) -> Iterator[DeadMessage]:
         for path, fields in self._db.find(DEAD_LETTERS):
-            yield Letter(
-                path.rpartition("/")[2],
-                fields["failed_at"],
-                fields["reason"],
-                msgspec.json.decode(fields["attributes"]),
-                fields["data"],
-                fields["parts"],
+            attributes = msgspec.json.decode(fields["attributes"])
+            yield DeadMessage(
+                id=path.rpartition("/")[2],
+                failed_at=fields["failed_at"],
+                type=attributes.get("type"),
+                repo=attributes.get("repository"),
+                reason=fields["reason"],
+                attributes=attributes,
+                data=fields["data"],
+                parts=fields["parts"],
             )
 
-    def data(self, letter: Letter) -> bytes:
+    def data(self, letter: DeadMessage) -> bytes:
         data = read_parts(self._db, letter.parts) if letter.parts else letter.data
         if data is None:
             raise GhtideError(f"a part of the dead letter {letter.id} is gone")
         return data
 
-    def remove(self, letter: Letter) -> None:
-        """Unless it has failed again since it was listed, as a replayed one may have."""
+    def remove(self, letter: DeadMessage) -> None:
+        """Deletes a letter, unless it has failed again since it was listed, as after a replay."""
         client, path = self._db.client, f"{DEAD_LETTERS}/{letter.id}"
         with calling("Firestore"):
             current = client.document(path).get(["failed_at"], **self._db.retry_options)

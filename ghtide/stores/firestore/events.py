@@ -1,7 +1,6 @@
 """The `events` collection."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,7 +12,8 @@ from google.rpc import code_pb2
 
 from ghtide.events.event import Event
 from ghtide.events.times import DAY, now
-from ghtide.gcp import calling, exceptions, grpc_client
+from ghtide.gcp import CloudError, calling, exceptions, grpc_client
+from ghtide.io.retries import retry
 from ghtide.stores.firestore.database import Database, Fields, plain_time
 from ghtide.stores.firestore.documents import (
     EVENT_FIELDS,
@@ -33,15 +33,23 @@ _MOST_WRITES = 500
 _MOST_BYTES = 2_500_000  # one more document still leaves a request under 4 MiB
 
 
+class _WriteError(CloudError):
+    """One write of a batch failed. The library retries only whole requests."""
+
+
 class Written(NamedTuple):
+    """What became of the events of one write, by key."""
+
     stored: dict[str, Any]
-    """With their write results."""
+    """The keys of the new documents, with their write results."""
     existing: set[str]
     refused: dict[str, str]
     """Keys of documents that Firestore will never take, with its reason."""
 
 
 class Stored(NamedTuple):
+    """An event as it is read back."""
+
     event: Event | None
     """`None` if parts of its payload have expired."""
     extra: str | None
@@ -50,15 +58,18 @@ class Stored(NamedTuple):
 
 
 class EventStore:
+    """Writes each event once, and reads events back in the order of storing."""
+
     def __init__(self, db: Database, retention_days: int | None = None) -> None:
         self._db, self._retention_days = db, retention_days
 
     def existing(self, keys: Iterable[str]) -> set[str]:
+        """Returns those of the keys that are stored, at one Firestore read each."""
         found = self._db.get_many((f"{EVENTS}/{key}" for key in keys), only=["key"])
         return {path.rpartition("/")[2] for path in found}
 
     def write(self, events: Iterable[tuple[Event, str | None]]) -> Written:
-        """Takes distinct events with their extras. It raises unless each one's fate is known."""
+        """Stores distinct events with their extras. It raises unless each one's fate is known."""
         days = self._retention_days
         expire_at = now().replace(microsecond=0) + days * DAY if days else None
         written = Written({}, set(), {})
@@ -89,13 +100,12 @@ class EventStore:
 
     def _send(self, request: Any, written: Written) -> None:
         """BatchWrite gives a status for each write. `BulkWriter` would drop failures silently."""
-        patience = self._db.retry_options["retry"]
-        deadline, pause = time.monotonic() + patience.timeout, 0.2
-        while request.writes:
-            again = []
-            for write, (code, message, result) in zip(
-                request.writes, self._statuses(request), strict=True
-            ):
+
+        def attempt() -> None:
+            nonlocal request
+            again, error = [], None
+            statuses = self._statuses(request)
+            for write, (code, message, result) in zip(request.writes, statuses, strict=True):
                 key = write.update.name[-32:]
                 if code == code_pb2.OK:
                     written.stored[key] = result
@@ -103,14 +113,16 @@ class EventStore:
                     written.existing.add(key)
                 elif code == code_pb2.INVALID_ARGUMENT:
                     written.refused[key] = message
-                elif time.monotonic() < deadline:
-                    again.append(write)
                 else:
-                    with calling("Firestore"):
-                        raise exceptions.from_grpc_status(code, message)  # type: ignore[no-untyped-call]
-            if again:
-                time.sleep(pause)
-            request, pause = self._request(again), min(2 * pause, 5)
+                    again.append(write)
+                    error = exceptions.from_grpc_status(code, message)  # type: ignore[no-untyped-call]
+            request = self._request(again)
+            if error:
+                raise _WriteError("Firestore", error)
+
+        if request.writes:
+            seconds = self._db.retry_options["retry"].timeout
+            retry(attempt, seconds=seconds, when=lambda error, _: isinstance(error, _WriteError))
 
     def _statuses(self, request: Any) -> list[tuple[int, str, Any]]:
         # The emulator grants BatchWrite to this name; the real service goes by the credentials.
@@ -135,7 +147,7 @@ class EventStore:
         return grpc_client(FirestoreClient, _EMULATOR)
 
     def stored_after(self, time: datetime) -> Iterator[Stored]:
-        """In the order of storing."""
+        """Yields the events that were stored after a time, in the order of storing."""
         conditions = ("shard", "in", list(range(SHARDS))), ("stored_at", ">", time)
         needed = [*EVENT_FIELDS, "extra", "stored_at", "expire_at"]
         for _, fields in self._db.find(EVENTS, *conditions, order="stored_at", only=needed):

@@ -13,7 +13,7 @@ _PART_BYTES = 900_000
 def write_parts(
     db: Database, name: str, data: bytes, actor: str | None, expire_at: datetime | None = None
 ) -> str:
-    """Gives a handle. It names the content, so one copy never overwrites half of another."""
+    """Stores data, and returns a handle. That names the content, so two copies never mix."""
     packed = gzip.compress(data, 1, mtime=0)
     pieces = [packed[start : start + _PART_BYTES] for start in range(0, len(packed), _PART_BYTES)]
     handle = f"{name}-{sha256(packed).hexdigest()[:16]}-of-{len(pieces)}"
@@ -26,7 +26,7 @@ def write_parts(
 
 
 def read_parts(db: Database, handle: str) -> bytes | None:
-    """`None` if any part is gone."""
+    """Returns the data of a handle, or `None` if any part is gone."""
     pieces = []
     for path in part_paths(handle):
         if (part := db.get(path)) is None:

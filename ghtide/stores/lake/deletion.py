@@ -1,4 +1,4 @@
-"""The two ways in which events leave the lake: retention, and forgetting a person."""
+"""What leaves the lake: events by retention or by forgetting a person, and dead letters."""
 
 import shutil
 from collections import Counter
@@ -10,10 +10,13 @@ from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten, digest
 from ghtide.events.renames import Name
+from ghtide.events.times import now
+from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.erasure import Erasure
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import has_facts_about, without_people
@@ -47,6 +50,8 @@ class _Change:
         self.writer, self.snapshot = writer, writer.lake.snapshot
         self.added: list[DataFile] = []
         self.removed: list[DataFile] = []
+        self.revised: Counter[Kind] = Counter()
+        """By kind, the records of metadata that were changed or dropped."""
 
     def thin_out(self, file: DataFile, keep: _Keep) -> None:
         """Replaces a file of events or commits, if `keep` drops any of its rows."""
@@ -67,17 +72,26 @@ class _Change:
         )
         return before - after
 
-    def commit(self, deletion: Deletion) -> int:
+    def revise(self, kind: Kind, type: type[T], revised: Callable[[T], T | None]) -> None:
+        """Rewrites a kind of metadata, if `revised` changes a record or gives `None` for one."""
+        before = metadata.read_metadata(self.snapshot, kind, type)
+        after = list(map(revised, before))
+        if after == before:
+            return
+        self.revised[kind] += sum(old != new for old, new in zip(before, after, strict=True))
+        self.removed += self.snapshot.files(kind)
+        self.write(kind, [record for record in after if record])
+
+    def write(self, kind: Kind, records: list[object]) -> None:
         writer = self.writer
-        self.added += metadata.write_metadata(
-            writer.folder, "deletions", [deletion], writer.next_batch()
-        )
+        self.added += metadata.write_metadata(writer.folder, kind, records, writer.next_batch())
+
+    def commit(self) -> None:
         try:
-            writer.change(self.added, self.removed)
+            self.writer.change(self.added, self.removed)
         except ConflictError:
-            writer.folder.discard(self.added)
+            self.writer.folder.discard(self.added)
             raise
-        return deletion.events
 
 
 def retain(writer: Writer, max_events: int | None, oldest: datetime | None) -> int:
@@ -101,11 +115,19 @@ def retain(writer: Writer, max_events: int | None, oldest: datetime | None) -> i
                 change.removed.append(file)
             elif file.first <= time:
                 change.thin_out(file, keep)
+        change.revise("dead_letters", DeadLetter, partial(_unless_before, time, key))
         if not change.removed:
             return 0
-        return change.commit(Deletion("retention", change.rows_removed("events"), until=time))
+        dropped = change.rows_removed("events")
+        change.write("deletions", [Deletion("retention", dropped, until=time, at=now())])
+        change.commit()
+        return dropped
 
     return writer.retrying(attempt)
+
+
+def _unless_before(time: datetime, key: str, letter: DeadLetter) -> DeadLetter | None:
+    return None if (letter.created_at, letter.id) < (time, key) else letter
 
 
 def _first_kept(snapshot: Snapshot, count: int) -> list[tuple[datetime, str]]:
@@ -136,6 +158,40 @@ def _time_passing(rows: int, steps: list[tuple[datetime, int]]) -> datetime:
     raise AssertionError("the files hold fewer rows than the excess")
 
 
+def remove_dead_letters(
+    writer: Writer, letters: list[DeadLetter], dropped_by: str | None = None
+) -> None:
+    """Removes these dead letters, except those whose event has failed again since.
+
+    If hooks have dropped the events, `dropped_by` is their id, which the units' receipts then get.
+    """
+    failed_at = {letter.id: letter.failed_at for letter in letters}
+
+    def unless_listed(letter: DeadLetter) -> DeadLetter | None:
+        is_listed = letter.id in failed_at and letter.failed_at <= failed_at[letter.id]
+        return None if is_listed else letter
+
+    def with_drops(receipt: Receipt) -> Receipt:
+        types = {letter.type for letter in letters if letter.came_with(receipt)}
+        if not types:
+            return receipt
+        dropped = tuple(sorted(types.union(receipt.dropped)))
+        return replace(receipt, dropped=dropped, hooks=receipt.hooks or dropped_by)
+
+    def attempt() -> None:
+        change = _Change(writer)
+        change.revise("dead_letters", DeadLetter, unless_listed)
+        if dropped_by:
+            change.revise("ledger", Receipt, with_drops)
+        if change.removed:
+            if not change.added:  # a new batch is what shows readers that the lake has changed
+                change.write("dead_letters", [None])
+            change.commit()
+
+    if letters:
+        writer.retrying(attempt)
+
+
 def forget(writer: Writer, login: str) -> Erasure:
     """Removes a person's events, and all facts by or about them, for good."""
 
@@ -151,9 +207,10 @@ def forget(writer: Writer, login: str) -> Erasure:
         counts = Counter(
             event=change.rows_removed("events"), commit=change.rows_removed("commits", "fetched")
         )
-        counts += _forget_in_facts(change, person) + _forget_in_notes(change, person)
+        counts += _forget_in_facts(change, person) + _forget_in_metadata(change, person)
         erasure = Erasure.of(counts, metadata.read_forgotten(snapshot).names(login))
-        change.commit(Deletion("forget", counts["event"], sorted(person)))
+        change.write("deletions", [Deletion("forget", counts["event"], sorted(person))])
+        change.commit()
         return erasure
 
     theirs: set[str] = set()
@@ -190,7 +247,12 @@ def _accounts(snapshot: Snapshot, column: str, values: set[str] | set[int]) -> s
         return set(zip(rows["actor"].to_pylist(), rows["actor_id"].to_pylist(), strict=True))
 
     files = snapshot.files("events", *FACTS) if values else []
-    return {pair for pairs in snapshot.root.map(pairs_in, files) for pair in pairs}
+    found = {pair for pairs in snapshot.root.map(pairs_in, files) for pair in pairs}
+    for letter in metadata.read_dead_letters(snapshot):
+        login, id = (letter.actor or "").lower(), letter.event.actor_id
+        if login and id is not None and (login if column == "actor" else id) in values:
+            found.add((login, id))
+    return found
 
 
 def _forget_in_facts(change: _Change, person: Forgotten) -> Counter[str]:
@@ -208,28 +270,26 @@ def _forget_in_facts(change: _Change, person: Forgotten) -> Counter[str]:
     return Counter(name for name, _ in things)
 
 
-def _forget_in_notes(change: _Change, person: Forgotten) -> Counter[str]:
-    """Drops or masks the notes that mention a person, and counts them."""
-    counts: Counter[str] = Counter()
+def _forget_in_metadata(change: _Change, person: Forgotten) -> Counter[str]:
+    """Drops or masks the metadata that mentions a person, and counts the records."""
 
-    def revise(kind: Kind, type: type[T], revised: Callable[[T], T | None]) -> None:
-        before = metadata.read_metadata(change.snapshot, kind, type)
-        after = list(map(revised, before))
-        if after == before:
-            return
-        noun = "bad record" if kind == "bad" else "mention in the ledger"
-        counts[noun] += sum(old != new for old, new in zip(before, after, strict=True))
-        writer, kept = change.writer, list(filter(None, after))
-        change.removed += change.snapshot.files(kind)
-        change.added += metadata.write_metadata(writer.folder, kind, kept, writer.next_batch())
-
-    def without_person(note: FilterRecord) -> FilterRecord:
-        recorded = Filter.from_json(note.filter)
+    def without_person(record: FilterRecord) -> FilterRecord:
+        recorded = Filter.from_json(record.filter)
         masked = person.mask(recorded)
-        return note if masked == recorded else FilterRecord(note.id, masked.to_json())
+        return record if masked == recorded else FilterRecord(record.id, masked.to_json())
 
-    revise("bad", BadRecord, lambda record: None if record.mentions(person) else record)
-    revise("names", Name, lambda name: None if person.mentioned_in(name.repo) else name)
-    revise("ledger", Receipt, lambda receipt: receipt.without(person))
-    revise("filters", FilterRecord, without_person)
-    return counts
+    change.revise("bad", BadRecord, lambda record: None if record.mentions(person) else record)
+    change.revise("dead_letters", DeadLetter, lambda letter: letter.without(person))
+    change.revise("names", Name, lambda name: None if person.mentioned_in(name.repo) else name)
+    change.revise("ledger", Receipt, lambda receipt: receipt.without(person))
+    change.revise("filters", FilterRecord, without_person)
+
+    letters = metadata.read_dead_letters(change.snapshot)
+    revised = change.revised
+    return Counter(
+        {
+            "bad record": revised["bad"],
+            "dead letter": sum(person.acted_in(letter.event) for letter in letters),
+            "mention in the ledger": revised["names"] + revised["ledger"] + revised["filters"],
+        }
+    )

@@ -1,4 +1,4 @@
-"""What one unit adds to the lake, and the notes that record it."""
+"""What one unit adds to the lake, and the metadata that records it."""
 
 from datetime import datetime
 from functools import cache
@@ -6,8 +6,10 @@ from functools import cache
 import msgspec
 from msgspec.structs import replace
 
+from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
+from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, Folder
 from ghtide.stores.lake.metadata import BadRecord, FilterRecord
@@ -18,6 +20,8 @@ from ghtide.stores.ledger import Receipt, filter_id
 
 
 class Load(msgspec.Struct, frozen=True):
+    """One reading of a unit, staged and not yet committed."""
+
     receipt: Receipt
     event_filter: Filter
     batch: int
@@ -25,17 +29,22 @@ class Load(msgspec.Struct, frozen=True):
     bad: list[BadRecord] = []
     names: set[Name] = set()
     facts: list[DataFile] = []
+    dead_letters: list[DeadLetter] = []
     live_from: datetime | None = None
     """To hooks, earlier events are a backfill even if the receipt is live."""
     turned_away: frozenset[str] = frozenset()
-    """The keys that the last screening took from it."""
+    """The keys of the repeats and forgotten events that the writer last removed from it."""
 
     @property
     def files(self) -> list[DataFile]:
         return [file for part in self.parts for file in part.files] + self.facts
 
+    def is_backfill(self, event: Event) -> bool:
+        """The value of `event.backfill` for one of this load's events."""
+        return not self.receipt.live or bool(self.live_from and event.created_at < self.live_from)
+
     def revised(self, folder: Folder, keys_to_drop: list[set[str]], batch: int) -> "Load":
-        """With each part less its doomed keys, and with this batch number."""
+        """Returns the load without these keys, given for each part, and with this batch number."""
         parts = [
             revised
             for part, keys in zip(self.parts, keys_to_drop, strict=True)
@@ -47,7 +56,7 @@ class Load(msgspec.Struct, frozen=True):
 def stage_metadata(
     folder: Folder, snapshot: Snapshot, loads: list[Load]
 ) -> tuple[list[Receipt], list[DataFile]]:
-    """The loads' receipts as they are recorded, and files with all the notes that are new."""
+    """Writes the loads' metadata, and returns their receipts as recorded, and the files."""
     forgotten = metadata.read_forgotten(snapshot)
     ids = {recorded: id for id, recorded in metadata.read_filters(snapshot).items()}
     masked, new_filters, receipts = cache(forgotten.mask), [], []
@@ -64,10 +73,12 @@ def stage_metadata(
     names = {n for load in loads for n in load.names if not forgotten.mentioned_in(n.repo)}
     names -= set(metadata.read_names(snapshot) if names else ())
     bad = [record for load in loads for record in load.bad if not record.mentions(forgotten)]
+    letters = [letter.without(forgotten) for load in loads for letter in load.dead_letters]
     batch = loads[-1].batch
     return receipts, [
         *metadata.write_metadata(folder, "ledger", receipts, batch),
         *metadata.write_metadata(folder, "filters", new_filters, batch),
         *metadata.write_metadata(folder, "names", list(names), batch),
         *metadata.write_metadata(folder, "bad", bad, batch),
+        *metadata.write_metadata(folder, "dead_letters", list(filter(None, letters)), batch),
     ]

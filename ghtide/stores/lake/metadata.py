@@ -1,11 +1,9 @@
 """The lake's small kinds, whose rows are JSON records: the ledger and what goes with it."""
 
 import os
-from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
-from itertools import accumulate
 from typing import Literal, TypeVar
 
 import msgspec
@@ -16,7 +14,7 @@ from ghtide.events.forgotten import Forgotten
 from ghtide.events.renames import Name
 from ghtide.events.times import now
 from ghtide.stores.dead_letters import DeadLetter
-from ghtide.stores.lake.files import DataFile, Folder, month_of, read_columns
+from ghtide.stores.lake.files import DataFile, Folder, from_micros, month_of, read_columns
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import METADATA, Kind
 from ghtide.stores.lake.snapshot import Snapshot
@@ -28,12 +26,15 @@ _NO_RECORD = "null"
 
 
 class FilterRecord(msgspec.Struct, frozen=True):
+    """A filter as JSON, under the id that receipts know it by."""
+
     id: str
     filter: str
-    """As JSON."""
 
 
 class BadRecord(msgspec.Struct, frozen=True):
+    """A record of a source that is no event, and why."""
+
     source: str
     unit: str
     reason: str
@@ -44,19 +45,24 @@ class BadRecord(msgspec.Struct, frozen=True):
 
 
 class Deletion(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One time that events were removed from the lake."""
+
     reason: Literal["forget", "retention"]
     events: int
     digests: list[str] = []
     """Whom to keep out from now on."""
     until: datetime | None = None
     """The time of the newest event that retention dropped."""
+    at: datetime | None = None
+    """When retention ran."""
 
 
 def write_metadata(
-    folder: Folder, kind: Kind, notes: Sequence[object], batch: int
+    folder: Folder, kind: Kind, records: Sequence[object], batch: int
 ) -> list[DataFile]:
+    """Stages records as one file of their kind, or as none if there are none."""
     written = now().replace(microsecond=0)
-    texts = [msgspec.json.encode(note, order="deterministic") for note in notes]
+    texts = [msgspec.json.encode(record, order="deterministic") for record in records]
     row = {"created_at": written, "batch": batch, "write_id": os.urandom(8).hex()}
     columns = {name: [value] * len(texts) for name, value in row.items()}
     table = pa.table(columns | {"note": texts}, schema=METADATA)
@@ -64,12 +70,12 @@ def write_metadata(
 
 
 def read_metadata(snapshot: Snapshot, kind: Kind, type: type[T]) -> list[T]:
-    """Oldest first."""
+    """Returns the records of one kind, oldest first."""
     decode = msgspec.json.Decoder(type).decode
-    # Writers ask for all but these at each commit.
+    # These kinds can be large. The others are cached, since writers ask for them at each commit.
     read = _texts.__wrapped__ if kind in ("ledger", "bad", "dead_letters") else _texts
     files = snapshot.root.map(partial(read, snapshot.root), snapshot.files(kind))
-    return [note for texts in files for note in map(decode, filter(_NO_RECORD.__ne__, texts))]
+    return [decode(text) for texts in files for text in texts if text != _NO_RECORD]
 
 
 @lru_cache(maxsize=256)
@@ -78,37 +84,30 @@ def _texts(root: Root, file: DataFile) -> list[str]:
 
 
 def read_filters(snapshot: Snapshot) -> dict[str, Filter]:
-    return {
-        note.id: Filter.from_json(note.filter)
-        for note in read_metadata(snapshot, "filters", FilterRecord)
-    }
+    """Returns the recorded filters by id."""
+    records = read_metadata(snapshot, "filters", FilterRecord)
+    return {record.id: Filter.from_json(record.filter) for record in records}
 
 
 @lru_cache(maxsize=1)  # one answer asks several times, and a server for as long as nothing changes
 def read_ledger(snapshot: Snapshot) -> Ledger:
     """The lake's receipts, with their filters, and what retention and dead letters took away."""
     receipts = read_metadata(snapshot, "ledger", Receipt)
-    retentions = _retentions(snapshot, receipts)
+    retentions = _retentions(snapshot)
     return Ledger(receipts, read_filters(snapshot), retentions, read_dead_letters(snapshot))
 
 
-def _retentions(snapshot: Snapshot, receipts: list[Receipt]) -> list[Retention]:
-    """Batch numbers tell which readings came before each deletion; its time is too coarse."""
-    deletions = read_metadata(snapshot, "deletions", Deletion)
-    if not any(deletion.until for deletion in deletions):
-        return []
-
-    def batches(kind: Kind) -> list[int]:
-        tables = (read_columns(snapshot.root, file, ["batch"]) for file in snapshot.files(kind))
-        return [batch for table in tables for batch in table["batch"].to_pylist()]
-
-    readings = sorted(zip(batches("ledger"), (one.read_at for one in receipts), strict=True))
-    latest_so_far = list(accumulate((read_at for _, read_at in readings), max))
+def _retentions(snapshot: Snapshot) -> list[Retention]:
     retentions = []
-    for batch, deletion in zip(batches("deletions"), deletions, strict=True):
-        before = bisect_left(readings, (batch + 1,))
-        if deletion.until and before:
-            retentions.append(Retention(latest_so_far[before - 1], deletion.until))
+    for file in snapshot.files("deletions"):
+        rows = read_columns(snapshot.root, file, ["created_at", "note"])
+        times = map(from_micros, rows["created_at"].cast(pa.int64()).to_pylist())
+        for written, text in zip(times, rows["note"].to_pylist(), strict=True):
+            deletion = msgspec.json.decode(text, type=Deletion)
+            if deletion.until:
+                # Without a time of its own it has that of its row, which is rounded down.
+                at = deletion.at or written + timedelta(seconds=1)
+                retentions.append(Retention(at, deletion.until))
     return retentions
 
 
@@ -119,16 +118,18 @@ def read_dead_letters(snapshot: Snapshot) -> list[DeadLetter]:
 
 
 def read_names(snapshot: Snapshot) -> list[Name]:
+    """Returns the names that watched repositories were seen under."""
     return read_metadata(snapshot, "names", Name)
 
 
 @lru_cache(maxsize=1)
 def read_forgotten(snapshot: Snapshot) -> Forgotten:
+    """Returns the people whom the lake keeps out."""
     deletions = read_metadata(snapshot, "deletions", Deletion)
     return Forgotten(digest for deletion in deletions for digest in deletion.digests)
 
 
 def retained_from(snapshot: Snapshot) -> datetime | None:
-    """Up to this time, retention has dropped events."""
+    """The time up to which retention has dropped events."""
     deletions = read_metadata(snapshot, "deletions", Deletion)
     return max((deletion.until for deletion in deletions if deletion.until), default=None)
