@@ -169,6 +169,7 @@ def test_the_processor_judges_keywords_as_a_local_run_does(project, github, repo
 def test_without_keywords_the_processor_marks_what_it_could_not_enrich(
     project, github, repo, drain
 ):
+    repo.main = repo.commit(None, "base")
     first, second = line_of_pushes(repo, "a", "b")
     drain(first, bare_push(3, repo, repo.main, "f" * 40), keywords=[])
     github.quota["core"] = 0
