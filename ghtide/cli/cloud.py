@@ -85,34 +85,34 @@ def process(settings: Settings, arguments: Namespace) -> None:
 @command(
     "dead-letters",
     options.CONFIG,
+    setting("store", "hooks"),
     options.CLOUD,
     setting("pubsub_topic_id"),
+    options.API,
+    setting("enrich_first"),
     argument("action", nargs="?", choices=["list", "show", "replay", "discard"], default="list"),
     argument("ids", metavar="ID", nargs="*", help="ids from the list"),
     switch("--all", "act on every dead letter"),
     options.FORMAT,
 )
 def dead_letters(settings: Settings, arguments: Namespace) -> None:
-    """List, replay or discard what could not be stored."""
-    from ghtide.cloud import dead_letters
+    """List, replay or discard what could not be stored, in the lake or the cloud."""
+    from ghtide.cloud.dead_letters import dead_letter_data
 
     action, ids = arguments.action, arguments.ids or None
+    store = arguments.store  # only the flag: ghtide.toml's store does not override a project
     if action == "list":
-        print_table(dead_letters.dead_letters(settings), arguments.format)
+        print_table(ghtide.dead_letters(settings, store=store), arguments.format)
     elif not (ids or arguments.all):
-        raise UsageError(
-            f"{action!r} needs dead letters to act on; give ids from the list, or --all"
-        )
+        raise UsageError(f"name the dead letters to {action}; give ids from the list, or --all")
     elif action == "show":
-        for data in dead_letters.dead_letter_data(settings, ids):
+        for data in dead_letter_data(settings, ids, store=store):
             print(printable(data.decode(errors="replace")))
     elif action == "replay":
-        count = dead_letters.replay_dead_letters(settings, ids)
-        log.info("published %s again", counted(count, "message"))
+        ghtide.replay_dead_letters(settings, ids, store=store)
     else:
-        log.info(
-            "discarded %s", counted(dead_letters.discard_dead_letters(settings, ids), "message")
-        )
+        count = ghtide.discard_dead_letters(settings, ids, store=store)
+        log.info("discarded %s", counted(count, "dead letter"))
 
 
 @command(

@@ -50,7 +50,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
         Option(
             "--store",
             "DIR",
-            "the lake's folder, its s3:// or gs:// URL, or 'firestore' for status and forget",
+            "the lake's folder or s3:// or gs:// URL; 'firestore' for status, forget, dead-letters",
         ),
     ] = "ghtide-data"
     source: Annotated[
