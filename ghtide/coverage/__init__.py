@@ -8,8 +8,11 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from ghtide.coverage.messages import NO_MESSAGES as NO_MESSAGES
+from ghtide.coverage.messages import filtered_blindly as filtered_blindly
+from ghtide.coverage.messages import lacks_messages
 from ghtide.events.filter import Filter
-from ghtide.events.times import HOUR, NO_MESSAGES_FROM, floor_hour, hours_between, iso, now
+from ghtide.events.times import HOUR, floor_hour, hours_between, iso, now
 from ghtide.sources.hours import FIRST_HOUR
 from ghtide.sources.thin import EVERY_TYPE, LOSSY_FROM, NEIGHBOURS, thin_types, types_judging
 from ghtide.stores.ledger import Ledger, Receipt, State
@@ -17,11 +20,6 @@ from ghtide.wording import counted, some
 
 log = logging.getLogger(__name__)
 
-NO_MESSAGES = (
-    "from 2025-10-07 GitHub's events carry no commit messages, so keywords and the commits view "
-    "find nothing from then on; 'ghtide enrich commits' fetches them for stored pushes, and "
-    "--enrich does so before --keyword filters a run"
-)
 _THIN_ADVICE = (
     "counts from there are lower bounds; 'ghtide enrich' fills in a watch-list from GitHub's API, "
     "and a third party's mirror (--source mirror) has more from 2026-09-06"
@@ -217,33 +215,6 @@ def _joined(*spans: Span) -> Span:
     """Two spans as one if they touch, or else the later."""
     earlier, later = sorted(spans)
     return (earlier[0], max(earlier[1], later[1])) if later[0] <= earlier[1] else later
-
-
-def lacks_messages(
-    receipts: Iterable[Receipt], start: datetime | None, end: datetime | None
-) -> bool:
-    """Whether events without commit messages were read within the range."""
-    since = max(start or NO_MESSAGES_FROM, NO_MESSAGES_FROM)
-    spans = (
-        r.span or (r.hour and (r.hour, r.hour + HOUR))
-        for r in receipts
-        if r.seen and r.subject is None
-    )
-    return any(
-        span and span[1] > since and (end is None or max(span[0], since) < end) for span in spans
-    )
-
-
-def filtered_blindly(ledger: Ledger, start: datetime | None, end: datetime | None) -> bool:
-    """Whether keywords turned pushes away within the range that had no messages to judge by."""
-    blind = {id for id, used in ledger.filters.items() if used.keywords and not used.enriching}
-    if not blind:
-        return False
-    done = [r for r in ledger.receipts if r.state == "done"]
-    sighted = {r.hour or (r.source, r.unit) for r in done if r.filter not in blind}
-    return lacks_messages(
-        (r for r in done if (r.hour or (r.source, r.unit)) not in sighted), start, end
-    )
 
 
 def report_gaps(

@@ -5,9 +5,10 @@ a type, an actor and a keyword), so that several narrower readings can cover it 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
@@ -20,7 +21,7 @@ from ghtide.events.times import NO_MESSAGES_FROM, floor_hour, iso, now
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.intervals import Intervals
 from ghtide.sources.thin import LOSSY_FROM, type_judging
-from ghtide.stores.ledger import Ledger
+from ghtide.stores.ledger import Ledger, Receipt
 from ghtide.wording import counted, some
 
 Fact = Literal["events", "messages", "texts"]
@@ -153,19 +154,34 @@ def coverage_by_repo(
     return {entry: one for one, entries in groups for entry in entries}
 
 
-def settled_hours(
-    ledger: Ledger, event_filter: Filter, hooks: str | None, readings: Readings | None = None
-) -> Intervals:
-    """The hours from which a run with this filter and these hooks would keep nothing more.
-
-    `readings` limits the question to some of the ledger's.
-    """
-    readings = group_readings(ledger) if readings is None else readings
-    cells = {cell for cells in _cells(ledger, readings, event_filter) for cell in cells}
+def settled_hours(ledger: Ledger, event_filter: Filter, hooks: str | None) -> Intervals:
+    """The hours from which a run with this filter and these hooks would keep nothing more."""
+    readings = group_readings(ledger)
+    cells = frozenset().union(*_cells(ledger.filters, _filters_of(readings), event_filter))
     settled = Intervals.between(None, None)
     for usable in {_settling(readings, cell, hooks) for cell in cells}:
         settled &= hours_of((reading, readings[reading]) for reading in usable)
     return settled
+
+
+def settles(
+    ledger: Ledger, event_filter: Filter, hooks: str | None
+) -> Callable[[Iterable[Receipt]], bool]:
+    """A test of whether some readings of one unit kept between them all that such a run would."""
+
+    @cache
+    def are_enough(kinds: frozenset[tuple[str, bool, tuple[str, ...], str | None]]) -> bool:
+        readings = [Reading("done", *kind) for kind in kinds]
+        cells = frozenset().union(*_cells(ledger.filters, _filters_of(readings), event_filter))
+        return bool(readings) and all(_settling(readings, cell, hooks) for cell in cells)
+
+    return lambda receipts: are_enough(
+        frozenset((one.filter, one.private > 0, one.dropped, one.hooks) for one in receipts)
+    )
+
+
+def _filters_of(readings: Iterable[Reading]) -> set[str]:
+    return {reading.filter for reading in readings}
 
 
 class _Cell(NamedTuple):
@@ -183,7 +199,7 @@ class _Cell(NamedTuple):
         return not (reading.had_private and reading.filter in self.without_private)
 
 
-def _settling(readings: Readings, cell: _Cell, hooks: str | None) -> frozenset[Reading]:
+def _settling(readings: Iterable[Reading], cell: _Cell, hooks: str | None) -> frozenset[Reading]:
     return frozenset(
         reading
         for reading in readings
@@ -221,7 +237,7 @@ def _coverage_by_group(
 
     judged: dict[object, dict[Quality, Intervals]] = {}
     groups = []
-    for cells, entries in _cells(ledger, readings, event_filter).items():
+    for cells, entries in _cells(ledger.filters, _filters_of(readings), event_filter).items():
         own = {}
         for cell in cells:
             tiers = _tiers(readings, cell)
@@ -308,11 +324,11 @@ def _held_hours(
 
 
 def _cells(
-    ledger: Ledger, readings: Readings, event_filter: Filter
+    filters: dict[str, Filter], ids: set[str], event_filter: Filter
 ) -> dict[frozenset[_Cell], list[str]]:
     """The filter's cells, for each group of its entries that the recorded filters treat alike."""
-    ids = {reading.filter for reading in readings} & ledger.filters.keys()
-    recorded = {id: ledger.filters[id] for id in ids}
+    ids = ids & filters.keys()
+    recorded = {id: filters[id] for id in ids}
     without_private = frozenset(
         id for id in ids if recorded[id].private_repos < event_filter.private_repos
     )

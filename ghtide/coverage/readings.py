@@ -23,12 +23,12 @@ class Reading(NamedTuple):
     had_private: bool
     dropped: tuple[str, ...]
     hooks: str | None
-    thin: frozenset[str]
-    is_cut: bool
+    thin: frozenset[str] = _NOT_THIN
+    is_cut: bool = False
     """Retention has dropped events of the hour since."""
-    is_outdated: bool
+    is_outdated: bool = False
     """A later reading found more events in the same file."""
-    half: int | None
+    half: int | None = None
     """Which of its hour's two files this is, if the hour needs both."""
 
 
@@ -53,7 +53,7 @@ def group_readings(ledger: Ledger) -> Readings:
                 receipt.dropped,
                 receipt.hooks,
                 thin.get(id(receipt), _NOT_THIN),
-                until is not None and hour <= until,
+                until is not None and hour <= until and receipt.seen > 0,
                 bool(later) and _is_outdated(receipt, later),
                 halves.get((receipt.source, receipt.unit)) if halves else None,
             )
@@ -68,6 +68,11 @@ def hours_of(readings: Iterable[tuple[Reading, Intervals]]) -> Intervals:
         by_half[reading.half].append(hours)
     both = Intervals.union(by_half[0]) & Intervals.union(by_half[1])
     return Intervals.union([*by_half[None], both])
+
+
+def hours_cut(ledger: Ledger) -> Intervals:
+    """The hours from which retention has dropped events, whatever filter had kept them."""
+    return Intervals.union(hours for one, hours in group_readings(ledger).items() if one.is_cut)
 
 
 def receipts_by_hour(receipts: Iterable[Receipt]) -> dict[datetime, list[Receipt]]:

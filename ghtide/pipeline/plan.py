@@ -17,9 +17,16 @@ from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.times import DAY, HOUR, floor_hour, hours_between, iso, now, parse_time
 from ghtide.pipeline.sites import MIRROR_FROM, Sites, both_sites, choose_sites, explain_mirror
-from ghtide.sources.folders import list_files
 from ghtide.sources.hours import FIRST_HOUR, archive_hours, latest_hour
-from ghtide.sources.units import Unit, absent_unit, file_units, is_url, linked_unit, public_url
+from ghtide.sources.units import (
+    Unit,
+    absent_unit,
+    file_units,
+    is_url,
+    linked_unit,
+    list_files,
+    public_url,
+)
 from ghtide.stores.lake.metadata import read_forgotten, read_ledger
 from ghtide.stores.lake.root import lake_root
 from ghtide.stores.lake.table import Lake

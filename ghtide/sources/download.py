@@ -1,78 +1,97 @@
-"""Streams a file over HTTP, reading ahead of the work."""
+"""Downloads an hour's file, checks it against its manifest, and tells if it is replaced later.
 
+The HTTP client is imported on use, which spares runs that read a folder.
+"""
+
+import hashlib
 import os
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
-from urllib.parse import urljoin
+from typing import TYPE_CHECKING, Any
 
-from urllib3 import BaseHTTPResponse
-from urllib3.exceptions import HTTPError
-from urllib3.util import parse_url
+import msgspec
 
-from ghtide.errors import TransientError
-from ghtide.sources.failures import ForbiddenError, NotFoundError, RefusedError, StalledError
-from ghtide.sources.web import Connections, basic_auth, cause_of, retry_after
+from ghtide.io.errors import DamagedError, NetworkError, NotFoundError
+from ghtide.sources.units import MANIFEST_SUFFIX
+from ghtide.stores.ledger import Receipt
 
-PATIENCE = 30.0
-"""Seconds for which a download may be silent, or drip."""
+if TYPE_CHECKING:
+    from ghtide.io.http import Client
+
+TIMEOUT_SECONDS = 30.0
+"""For how long a download may be silent, or drip."""
 _CHUNK = 256 << 10
 _CHUNKS_AHEAD = 64
-_MOST_REDIRECTS = 10
+_SHA256 = re.compile(r"(?:sha256:)?([0-9a-f]{64})", re.I)
+
+
+class Download:
+    """A file's bytes, read ahead of whoever iterates over them."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.size = 0
+        """The bytes that have arrived."""
+        self.validator: str | None = None
+        """What identifies this copy of the file, once the site has answered."""
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            with _client(os.getpid()).download(self._url, TIMEOUT_SECONDS) as response:
+                self.validator = "\n".join(_identity(response.headers))
+                for chunk in _ahead(response.stream(_CHUNK, decode_content=False)):
+                    self.size += len(chunk)
+                    yield chunk
+        except NetworkError as error:
+            raise type(error)(f"the download failed: {error}") from None
 
 
 def download(url: str) -> Iterator[bytes]:
+    """Streams the file at a URL."""
+    return iter(Download(url))
+
+
+def is_replaced(url: str, receipt: Receipt) -> bool:
+    """Asks a site, without downloading, whether its file differs from the copy that was read."""
+    from email.utils import formatdate
+
+    from ghtide.io.http import Validators
+
+    if receipt.validator is None:  # from a release that recorded none
+        known = ["", formatdate(receipt.read_at.timestamp(), usegmt=True), ""]
+    else:
+        known = receipt.validator.split("\n")
+    conditions = Validators(known[0], known[1])
     try:
-        response = _get(url)
-        try:
-            if response.status != 200:
-                raise _refusal(response)
-            yield from _ahead(response.stream(_CHUNK, decode_content=False))
-        finally:
-            with suppress(OSError, RuntimeError, ValueError):  # if it is over already
-                response.shutdown()  # or closing would wait for the thread that reads
-            response.close()
-    except HTTPError as error:
-        timed_out = isinstance(error.__cause__, TimeoutError)
-        kind = StalledError if timed_out else TransientError
-        raise kind(f"the download failed: {cause_of(error)}") from None
+        with _client(os.getpid()).download(url, TIMEOUT_SECONDS, conditions) as response:
+            if response.status == 304:
+                response.drain_conn()  # which keeps the connection for the next hour
+                return False
+            current = _identity(response.headers)
+    except NotFoundError:
+        return False
+    # Some sites ignore conditions, so the answer's own headers decide.
+    differences = [old != new for old, new in zip(known, current, strict=True) if old and new]
+    return any(differences) if differences else receipt.validator is None or not receipt.seen
 
 
-def _get(url: str) -> BaseHTTPResponse:
-    """urllib3 would follow redirects too, but always through the first URL's proxy or none."""
-    first = parse_url(url)
-    sign_in = {"Authorization": basic_auth(first.auth)} if first.auth else {}
-    for _ in range(_MOST_REDIRECTS + 1):
-        parts = parse_url(url)._replace(auth=None)
-        is_ours = parts.netloc == first.netloc and parts.scheme in (first.scheme, "https")
-        response = _connections(os.getpid()).request(
-            "GET", parts.url, sign_in if is_ours else {}, PATIENCE, stream=True
-        )
-        if not (target := response.get_redirect_location()):
-            return response
-        response.close()
-        try:
-            url = urljoin(parts.url, target)
-        except ValueError:
-            raise HTTPError("it redirects to a malformed URL") from None
-    raise HTTPError(f"it redirects more than {_MOST_REDIRECTS} times")
+def _identity(headers: Mapping[str, str]) -> tuple[str, str, str]:
+    """A response's ETag, date and length, any of which may be empty."""
+    from ghtide.io.http import Validators
+
+    etag, modified = Validators.of(headers)
+    return etag or "", modified or "", headers.get("Content-Length", "")
 
 
 @cache
-def _connections(process: int) -> Connections:
+def _client(process: int) -> "Client":
     """A forked worker must not talk on a connection that its parent kept open."""
-    return Connections()
+    from ghtide.io.http import Client
 
-
-def _refusal(response: BaseHTTPResponse) -> Exception:
-    status = f"HTTP {response.status} {response.reason or ''}".strip()
-    if response.status in (404, 410):
-        return NotFoundError(status)
-    error = (ForbiddenError if response.status == 403 else RefusedError)(status)
-    error.retry_after = retry_after(response.headers)
-    return error
+    return Client()
 
 
 def _ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -84,3 +103,47 @@ def _ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
             yield chunk
     finally:
         thread.shutdown(wait=False, cancel_futures=True)
+
+
+def manifest_location(location: str) -> str | None:
+    """Where a mirror would keep the manifest of an hour's file."""
+    found, replaced = re.subn(r"\.json\.gz(?=$|\?)", MANIFEST_SUFFIX, location, count=1)
+    return found if replaced else None
+
+
+def parse_manifest(json: bytes) -> "Manifest | None":
+    """Reads a manifest. Gives `None` for anything else, such as a page in place of a 404."""
+    try:
+        return Manifest(msgspec.json.decode(json, type=dict[str, Any]))
+    except msgspec.DecodeError:
+        return None
+
+
+class Manifest:
+    """What a mirror says that an hour holds: its size, digest and number of events."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._events = fields.get("event_count", fields.get("count"))
+        self._bytes = fields.get("compressed_bytes", fields.get("bytes"))
+        self._hashes = {
+            match[1].lower()
+            for value in fields.values()
+            if (match := _SHA256.fullmatch(str(value)))
+        }
+        self._hash, self._size = hashlib.sha256(), 0
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Passes the file's bytes on, and measures them."""
+        for chunk in chunks:
+            self._hash.update(chunk)
+            self._size += len(chunk)
+            yield chunk
+
+    def check(self, records: int) -> None:
+        """Raises `DamagedError` unless the file that went through `watch` is as described."""
+        if self._bytes not in (None, self._size):
+            raise DamagedError(f"it has {self._size} bytes and its manifest says {self._bytes}")
+        if self._hashes and self._hash.hexdigest() not in self._hashes:
+            raise DamagedError("its SHA-256 is not the one in its manifest")
+        if self._events not in (None, records):
+            raise DamagedError(f"it has {records} events and its manifest says {self._events}")

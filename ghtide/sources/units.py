@@ -5,14 +5,18 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
 
 from ghtide.errors import UsageError
-from ghtide.sources.folders import DATA_SUFFIXES, list_files
 from ghtide.sources.hours import file_names, hour_of, usual_bytes
+
+MANIFEST_SUFFIX = ".manifest.json"
+DATA_SUFFIXES = (".gz", ".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_HIDDEN = (".", "__MACOSX")
 
 
 class Unit(msgspec.Struct, frozen=True, gc=False):
@@ -34,10 +38,12 @@ class Unit(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def remote(self) -> bool:
+        """Whether the unit has to be downloaded."""
         return is_url(self.source)
 
 
 def is_url(source: str) -> bool:
+    """Whether a source is on the web, rather than on disk."""
     return source.lower().startswith(("http://", "https://"))
 
 
@@ -55,6 +61,7 @@ def public_url(url: str) -> str:
 
 
 def site_units(url: str, hours: list[datetime]) -> Iterator[Unit]:
+    """The files of these hours at a site that is laid out as GH Archive is."""
     source = public_url(url)
     base, mark, query = url.partition("?")
     base = base.rstrip("/")
@@ -88,11 +95,13 @@ def linked_unit(url: str) -> Unit | None:
 
 
 def absent_unit(source: str, hour: datetime) -> Unit:
+    """The unit of an hour that the source is known to lack."""
     names = file_names(hour) or [f"{hour:%Y-%m-%d-%H} UTC"]
     return Unit(source, names[0], hour, None)
 
 
 def file_units(paths: Iterable[str]) -> list[Unit]:
+    """The units of files on disk, each with a version that changes when the file does."""
     resolved = cache(os.path.realpath)
     return [_file_unit(resolved(folder), name) for folder, name in map(os.path.split, paths)]
 
@@ -116,3 +125,44 @@ def event_files(folder: Path) -> tuple[list[Path], list[Path]]:
     """The files below a folder that may hold events, and those that plainly do not."""
     found, others = list_files(folder)
     return list(map(Path, found)), list(map(Path, others))
+
+
+def list_files(folder: Path) -> tuple[list[str], list[str]]:
+    """The paths below a folder that may hold events, and those that plainly do not.
+
+    They are strings, since `Path` would take seconds over a mirror of the archive.
+    """
+    found: list[str] = []
+    others: list[str] = []
+    for entry in _walk(str(folder), set()):
+        (found if _may_hold_events(entry) else others).append(entry.path)
+    return found, others
+
+
+def _walk(folder: str, visited: set[str]) -> Iterator[os.DirEntry[str]]:
+    if (resolved := os.path.realpath(folder)) in visited:  # through a link
+        return
+    visited.add(resolved)
+    is_lake = Path(folder, "_delta_log").is_dir()
+    for entry in sorted(os.scandir(folder), key=attrgetter("name")):
+        if entry.name.startswith(_HIDDEN) or entry.name.endswith(MANIFEST_SUFFIX):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif not is_lake:
+            yield from _walk(entry.path, visited)
+
+
+def _may_hold_events(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file() and (
+        entry.name.lower().endswith(DATA_SUFFIXES) or _looks_like_events(entry)
+    )
+
+
+def _looks_like_events(entry: os.DirEntry[str]) -> bool:
+    from ghtide.sources.tables import find_header
+
+    with open(entry, "rb") as file:
+        head = file.read(4096)
+    opening = head.lstrip(b"\xef\xbb\xbf[ \t\r\n")
+    return opening.startswith((b"\x1f\x8b", b"{")) or find_header(head) is not None

@@ -134,7 +134,13 @@ class Ledger:
             by_unit[receipt.source, receipt.unit].append(receipt)
         return by_unit
 
+    @cached_property
+    def cursors(self) -> list[Receipt]:
+        """The records of how far jobs have got, oldest first."""
+        return [receipt for receipt in self.receipts if receipt.role == "cursor"]
+
     def history(self, source: str, unit: str) -> list[Receipt]:
+        """A unit's receipts, oldest first."""
         return self._by_unit.get((source, unit), [])
 
     def known_as_damaged(self, failed: Receipt) -> bool:

@@ -50,7 +50,7 @@ def both(clock, caplog, monkeypatch):
     """The newest hour is the mirror's second."""
     clock.time = FIRST + 2.5 * HOUR
     caplog.set_level(logging.INFO, "ghtide")
-    monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     with Site("archive") as archive, Site("mirrored") as mirror:
         yield Both(archive, mirror)
 
@@ -103,7 +103,7 @@ def test_the_disk_warning_reckons_with_the_mirrors_size(both, monkeypatch, caplo
 
 @pytest.mark.parametrize("faults", [[404], [503] * 4, ["drip"]], ids=str)
 def test_gh_archive_stands_in_until_the_mirror_has_the_hour(both, monkeypatch, faults):
-    monkeypatch.setattr("ghtide.sources.download.PATIENCE", 0.3)
+    monkeypatch.setattr("ghtide.sources.download.TIMEOUT_SECONDS", 0.3)
     both.mirror.faults[name(0)] = faults * 2
     assert both.run(**ONE_HOUR) == ([name(0)], [name(0)])
     assert (ids(), status("state")) == ([100], [("done",)])

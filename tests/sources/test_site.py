@@ -83,7 +83,7 @@ def test_connections_that_keep_dropping_keep_what_arrived(site):
 
 @pytest.mark.parametrize("fault", ["drip", "drip headers"])
 def test_a_download_that_drips_is_given_up_and_the_other_hours_are_stored(site, monkeypatch, fault):
-    monkeypatch.setattr("ghtide.sources.download.PATIENCE", 0.3)
+    monkeypatch.setattr("ghtide.sources.download.TIMEOUT_SECONDS", 0.3)
     write_hour([event(3600)], HOUR_0 + HOUR)
     site.faults[NAME] = [fault] * 8
     with pytest.raises(GhtideError, match="too slow"):
@@ -100,7 +100,7 @@ def test_any_other_answer_that_drips_is_given_up_too(site):
 
 
 def test_a_file_that_is_damaged_for_good_fails_one_run(site, monkeypatch):
-    monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     path = write_hour(hour_of_events(HOUR_0, 3000))
     path.write_bytes(path.read_bytes()[:-500])
     with pytest.raises(GhtideError, match="cut off"):
@@ -111,7 +111,7 @@ def test_a_file_that_is_damaged_for_good_fails_one_run(site, monkeypatch):
 
 
 def test_a_sites_manifest_is_checked(site, monkeypatch):
-    monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     write_hour([event(1)])
     Path("hours/2016-05-01-0.manifest.json").write_text('{"event_count": 2}')
     with pytest.raises(GhtideError, match="its manifest says 2"):
@@ -197,14 +197,14 @@ def test_each_step_of_a_redirect_has_its_own_proxy_or_none(site, variable):
 
 @pytest.mark.parametrize(("target", "cause"), [("http://[", "to a malformed"), (NAME, "more than")])
 def test_a_redirect_that_leads_nowhere_is_a_failure(site, monkeypatch, target, cause):
-    monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     site.faults[NAME] = [target] * 50
     with pytest.raises(GhtideError, match=f"it redirects {cause}"):
         run(site.url, **FIRST_HOUR)
 
 
 def test_a_site_that_is_down_is_a_failure_with_its_cause(monkeypatch):
-    monkeypatch.setattr("ghtide.sources.archive.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     with Site(".") as gone:
         pass
     with pytest.raises(GhtideError, match="the download failed: Connection refused"):

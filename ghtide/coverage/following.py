@@ -1,0 +1,51 @@
+"""Since when a lake follows the archive, and which hours since then a filter still lacks."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from ghtide.coverage.model import coverage, settled_hours
+from ghtide.coverage.readings import hours_cut
+from ghtide.events.filter import Filter
+from ghtide.intervals import Intervals
+from ghtide.stores.ledger import Ledger, Receipt
+
+FOLLOWING = "following"
+"""The cursor that a filter leaves when it begins to follow. Its span has the older hours: from
+where following starts, to the first hour that was new to that filter."""
+RECHECK = "recheck"
+"""The cursor of a following run that has asked a site about all replacements that were due."""
+
+
+def following_cursors(ledger: Ledger) -> list[Receipt]:
+    """The ledger's `FOLLOWING` cursors, oldest first."""
+    return [cursor for cursor in ledger.cursors if cursor.unit == FOLLOWING]
+
+
+def following_start(ledger: Ledger) -> datetime | None:
+    """The hour from which the lake is meant to have everything, if it follows at all."""
+    starts = [cursor.span[0] for cursor in following_cursors(ledger) if cursor.span]
+    if starts:
+        return min(starts)
+    # Earlier releases left no cursor.
+    live = [(one.read_at, one.hour) for one in ledger.receipts if one.live and one.hour]
+    return min(live)[1] if live else None
+
+
+def lacking_hours(
+    ledger: Ledger, event_filter: Filter, hooks: str | None, wanted: Intervals
+) -> Intervals:
+    """The wanted hours that no source has given in full, except those that retention has cut."""
+    return wanted - settled_hours(ledger, event_filter, hooks) - hours_cut(ledger)
+
+
+def describe_lack(ledger: Ledger, event_filter: Filter, lacking: Intervals) -> list[str]:
+    """Warnings that say why these hours are lacking, and which command reads them."""
+    if not lacking:
+        return []
+    [(start, end)] = lacking.hull().times()
+    found = coverage(ledger, replace(event_filter, start=start, end=end)).within(lacking)
+    reasons = found.warnings("unread", "missing", "failed", "narrower", "hooks", advice=False)
+    command = f"ghtide run --from {start:%Y-%m-%d-%H} --to {end:%Y-%m-%d-%H}"
+    advice = f"with the same source and filter, '{command}' reads what there is of them"
+    return [f"still lacking: {'; '.join(reasons)}; {advice}"] if reasons else []

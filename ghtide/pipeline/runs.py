@@ -1,0 +1,409 @@
+"""Plans a run into the lake: a range, or the new hours and then all that following still lacks."""
+
+import logging
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ghtide.coverage.following import (
+    FOLLOWING,
+    RECHECK,
+    describe_lack,
+    following_cursors,
+    following_start,
+    lacking_hours,
+)
+from ghtide.coverage.messages import NO_MESSAGES, lacks_messages
+from ghtide.coverage.model import coverage
+from ghtide.coverage.readings import group_readings
+from ghtide.errors import TransientError
+from ghtide.events.filter import Filter
+from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
+from ghtide.intervals import HOUR_SECONDS, Intervals, seconds
+from ghtide.io.retries import retry
+from ghtide.pipeline.planner import EAGER_LOOKS, Request, due_units
+from ghtide.sources.archive import ArchiveSource
+from ghtide.sources.base import Source
+from ghtide.sources.download import is_replaced
+from ghtide.sources.hours import latest_hour
+from ghtide.sources.thin import NEIGHBOURS
+from ghtide.sources.units import Unit, is_url
+from ghtide.stores.ledger import Ledger, Receipt
+from ghtide.wording import counted, size
+
+log = logging.getLogger(__name__)
+
+_LATEST_NEWS = 31 * DAY
+"""Hooks see an hour that is older than this as a backfill, however it comes to be read."""
+_RECHECKS_AT_ONCE = 8
+
+
+class Rechecks:
+    """Hours that were read before, each with its receipt, which their site may have replaced."""
+
+    def __init__(self, hours: Iterable[tuple[Unit, Receipt]] = ()) -> None:
+        self.hours = list(hours)
+        self.replaced: list[Unit] = []
+        self.error: TransientError | None = None
+
+    def ask(self) -> list[Unit]:
+        """Makes a conditional request for each hour, and returns those that were replaced."""
+        with ThreadPoolExecutor(_RECHECKS_AT_ONCE) as pool:
+            # In slices, so that Ctrl-C does not wait for years of hours.
+            for first in range(0, len(self.hours), 8 * _RECHECKS_AT_ONCE):
+                some = self.hours[first : first + 8 * _RECHECKS_AT_ONCE]
+                self.replaced += filter(None, pool.map(self._if_replaced, some))
+        if self.error:
+            log.warning("cannot ask whether hours that were read are replaced: %s", self.error)
+        if self.replaced:
+            log.info("the source has replaced %s", counted(len(self.replaced), "hour"))
+        return self.replaced
+
+    def _if_replaced(self, hour: tuple[Unit, Receipt]) -> Unit | None:
+        unit, receipt = hour
+        if self.error or not unit.location:
+            return None
+        try:
+            return unit if retry(partial(is_replaced, unit.location, receipt), attempts=2) else None
+        except TransientError as error:
+            self.error = error
+            return None
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """What a run will read, and what it has to record besides."""
+
+    source: str
+    request: Request
+    ledger: Ledger
+    began: datetime
+    start: datetime | None
+    end: datetime | None
+    units: list[Unit]
+    """What is due, in the order of reading."""
+    skipped: int = 0
+    """How many of the hours or files that were asked for are not due."""
+    names_sites: bool = False
+    """The units may come from two sites, so `describe` tells them apart."""
+    new_from: datetime | None = None
+    """When following, the first hour that is new. Earlier ones are a backfill."""
+    followed: Intervals = Intervals()
+    """The hours that the lake is meant to have, if the run has no end."""
+    opening: Receipt | None = None
+    """A cursor to commit before reading, so that even an interrupted run sets where to follow."""
+    rechecks: Rechecks = msgspec.field(default_factory=Rechecks)
+
+    @property
+    def event_filter(self) -> Filter:
+        """The run's filter, with the range that was asked for."""
+        return self.request.event_filter
+
+    @property
+    def live(self) -> bool:
+        """Whether the run follows a site, rather than reading a range."""
+        return self.request.live
+
+    @property
+    def bytes(self) -> int:
+        """About how much there is to read."""
+        return sum(unit.size for unit in self.units)
+
+    def filter_for(self, unit: Unit) -> Filter:
+        """An hour is read whole. Any other file gives only its events within the range."""
+        return self.event_filter.at_any_time() if unit.hour else self.event_filter
+
+    def is_older(self, hour: datetime | None) -> bool:
+        """Whether following has gone back for this hour."""
+        return bool(hour and self.new_from and hour < self.new_from)
+
+    def is_live(self, unit: Unit) -> bool:
+        """Whether hooks see the unit as news: it is a new hour, or was one that came late."""
+        if not (self.live and unit.hour and unit.hour > self.began - _LATEST_NEWS):
+            return False
+        if not self.is_older(unit.hour):
+            return True
+        history = self.ledger.history(unit.source, unit.name)
+        was_awaited = any(one.live and one.state != "done" for one in history)
+        return was_awaited or (unit in self.rechecks.replaced and history[-1].live)
+
+    def tracker(self) -> "Tracker":
+        """Starts counting a run's progress through the plan."""
+        return Tracker(self)
+
+    def replaced(self) -> list[Unit]:
+        """Asks the site about hours that were read before, and returns those to read again."""
+        return self.rechecks.ask() if self.rechecks.hours else []
+
+    def closing(self, receipts: Iterable[Receipt]) -> Receipt | None:
+        """The cursor to commit once `replaced` and the reading of its units have gone well."""
+        read = {
+            receipt.unit for receipt in receipts if receipt.state != "failed" or receipt.version
+        }
+        is_whole = all(unit.name in read for unit in self.rechecks.replaced)
+        if self.live and self.rechecks.hours and is_whole and not self.rechecks.error:
+            return _cursor(self.source, RECHECK, self.began)
+        return None
+
+    def describe(self) -> str:
+        """The plan in one line."""
+        keeping = f"keeping {self.event_filter.describe()}"
+        if self.source == "firestore":
+            return f"what is new in {self.units[0].source}; {keeping}"
+        other = "table" if self.source == "bigquery" else "file"
+        by_source: dict[str, list[Unit]] = defaultdict(list)
+        for unit in self.units:
+            by_source[unit.source if self.names_sites else self.source].append(unit)
+        due = " and ".join(f"{_amounts(units, other)} from {at}" for at, units in by_source.items())
+        span = f"{iso(self.start)} to {iso(self.end)} (UTC): " if self.start and self.end else ""
+        facts = [span + (due or f"nothing from {self.source}")]
+        if self.units:
+            amount = size(self.bytes)
+            facts.append(f"about {amount} to download" if is_url(self.source) else amount)
+        older = sum(unit.size for unit in self.units if self.is_older(unit.hour))
+        if older > self.request.backfill_bytes:
+            facts.append(f"stopping after {size(int(self.request.backfill_bytes))} of older hours")
+        if self.skipped:
+            facts.append(f"{self.skipped:,} already read")
+        return f"{', '.join(facts)}; {keeping}"
+
+
+class Tracker:
+    """Counts the hours and files that a run has read, and says when it has gone back enough."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._pending = Counter(map(_item, plan.units))
+        self._finished: set[object] = set()
+        self._older_bytes = 0
+        self._has_stopped = False
+        self.done, self.total = 0, len(self._pending)
+        """An hour is done once all its files are; one that failed never is."""
+
+    def add(self, receipts: Iterable[Receipt]) -> None:
+        """Takes note of readings."""
+        for receipt in receipts:
+            if self._plan.is_older(receipt.hour):
+                self._older_bytes += receipt.downloaded
+            item = receipt.hour or (receipt.source, receipt.unit)
+            is_new = (item, receipt.unit) not in self._finished and self._pending[item] > 0
+            if is_new and receipt.state != "failed" and receipt.role != "summary":
+                self._finished.add((item, receipt.unit))
+                self._pending[item] -= 1
+                self.done += not self._pending[item]
+
+    def should_stop(self, unit: Unit) -> bool:
+        """Whether the unit is an older hour, and the run has downloaded its share of those."""
+        limit = self._plan.request.backfill_bytes
+        if not self._plan.is_older(unit.hour) or self._older_bytes < limit:
+            return False
+        if not self._has_stopped:
+            log.info("stopping after %s of older hours (--backfill-gb)", size(self._older_bytes))
+            self._has_stopped = True
+        return True
+
+
+def _item(unit: Unit) -> object:
+    """What users count: an hour, however many files it has, or any other file."""
+    return unit.hour or (unit.source, unit.name)
+
+
+def _amounts(units: list[Unit], other: str) -> str:
+    kinds = Counter("hour" if isinstance(item, datetime) else other for item in _items(units))
+    return " and ".join(counted(number, kind) for kind, number in kinds.items())
+
+
+def _items(units: list[Unit]) -> dict[object, None]:
+    return dict.fromkeys(map(_item, units))
+
+
+def _cursor(source: str, name: str, at: datetime) -> Receipt:
+    return Receipt(source=source, unit=name, state="done", read_at=at, role="cursor")
+
+
+def make_plan(source: Source, ledger: Ledger, request: Request, name: str = "") -> Plan:
+    """Plans a run. It changes nothing and downloads nothing."""
+    start, end = request.event_filter.start, request.event_filter.end
+    draft = Plan(
+        source=name, request=request, ledger=ledger, began=now(), start=start, end=end, units=[]
+    )
+    if not isinstance(source, ArchiveSource):
+        return _with_units(draft, source.units(None))
+    is_following = source.is_site and not (start or end)
+    request = replace(request, live=is_following, equivalent=source.equivalent)
+    draft = replace(draft, source=source.name, request=request, names_sites=source.prefers_mirror)
+    if is_following:
+        return _follow(_with_start(draft, source), source)
+
+    units = source.units_between(start, end)
+    plan = _with_units(draft, units)
+    if request.recheck and is_url(source.location):
+        plan = replace(plan, rechecks=Rechecks(_read_before(plan, units)))
+    return _with_start(plan, source) if source.is_site and not end else plan
+
+
+def _with_units(draft: Plan, units: list[Unit]) -> Plan:
+    units = [unit for unit in units if not _is_too_early(unit, draft.request)]
+    due = due_units(units, draft.ledger, draft.request)
+    hours = [unit.hour for unit in units if unit.hour]
+    if hours:
+        draft = replace(draft, start=min(hours), end=max(hours) + HOUR)
+    return replace(draft, units=due, skipped=len(_items(units)) - len(_items(due)))
+
+
+def _is_too_early(unit: Unit, request: Request) -> bool:
+    return bool(unit.hour and request.not_before and unit.hour + HOUR <= request.not_before)
+
+
+def _with_start(plan: Plan, source: ArchiveSource) -> Plan:
+    """Adds the hours that are followed, and a cursor if this run moves their start or is new."""
+    ledger, request, newest = plan.ledger, plan.request, latest_hour()
+    recorded = following_start(ledger)
+    asked = plan.start if plan.event_filter.start else None
+    start = min(filter(None, (recorded, asked)), default=newest)
+
+    as_wide = ledger.including(request.forgotten.mask(plan.event_filter.at_any_time()))
+    cursors = following_cursors(ledger)
+    own = [cursor for cursor in cursors if cursor.filter in as_wide]
+    readings = group_readings(ledger)
+    tried = Intervals.union(hours for one, hours in readings.items() if one.filter in as_wide)
+    if not own and not tried & Intervals.between(start, None):
+        tried = Intervals.union(readings.values())  # a wider filter goes on where the others are
+    reached = [end for _, end in tried.hull().times()]
+    reached += [cursor.span[1] for cursor in own or cursors if cursor.span]
+    new_from = newest + HOUR if asked else max([start, *reached])
+    if not own:
+        new_from = min(new_from, newest + HOUR if asked else newest)
+
+    opening = None
+    if not own or start != recorded:
+        opening = replace(_cursor(plan.source, FOLLOWING, plan.began), span=(start, new_from))
+    limits = (start, source.first_hour, request.not_before, request.retained_from)
+    followed = Intervals.between(floor_hour(max(filter(None, limits))), newest + HOUR)
+    return replace(plan, followed=followed, opening=opening, new_from=None if asked else new_from)
+
+
+def _follow(draft: Plan, source: ArchiveSource) -> Plan:
+    """The new hours, and then the older ones that are lacking, each oldest first."""
+    ledger, request, newest = draft.ledger, draft.request, latest_hour()
+    assert draft.new_from is not None
+    event_filter = request.forgotten.mask(draft.event_filter)
+    wanted = lacking_hours(ledger, event_filter, request.hooks, draft.followed)
+    wanted |= _fruitless_hours(draft, source) | draft.followed & Intervals.of_hours([newest])
+    if request.replay:
+        wanted |= _last_hours_read(draft)
+    plan = _with_units(draft, source.units(wanted.hours()))
+    units = sorted(plan.units, key=lambda unit: plan.is_older(unit.hour))
+    start = min((unit.hour for unit in units if unit.hour), default=plan.start)
+    plan = replace(plan, units=units, start=start)
+    return replace(plan, rechecks=_due_rechecks(plan, source))
+
+
+def _fruitless_hours(plan: Plan, source: ArchiveSource) -> Intervals:
+    """The hours that were missing or failed at this source, even if a range asked for them."""
+    own = source.equivalent or {source.name}
+    lacking = {
+        receipt.hour
+        for receipt in plan.ledger.receipts
+        if receipt.state != "done" and receipt.hour and receipt.source in own
+        if all(one.state != "done" for one in plan.ledger.history(receipt.source, receipt.unit))
+    }
+    cut_until = [retention.until for retention in plan.ledger.retentions]
+    earliest = max(filter(None, (source.first_hour, plan.request.retained_from, *cut_until)))
+    return Intervals.of_hours(hour for hour in lacking if hour >= floor_hour(earliest))
+
+
+def _last_hours_read(plan: Plan) -> Intervals:
+    """The hours of the last run that followed, which is what a replay without a range repeats."""
+    live = [receipt for receipt in plan.ledger.receipts if receipt.live]
+    last_run = max((receipt.read_at for receipt in live), default=None)
+    hours = (one.hour for one in live if one.hour and one.read_at == last_run)
+    return plan.followed & Intervals.of_hours(hours)
+
+
+def _read_before(plan: Plan, units: list[Unit]) -> list[tuple[Unit, Receipt]]:
+    """The hours among the units that are not due, each with its latest whole reading."""
+    due = {unit.name for unit in plan.units}
+    found = []
+    for unit in units:
+        if not unit.hour or unit.name in due or _is_too_early(unit, plan.request):
+            continue
+        for copy in filter(None, (unit, unit.fallback)):
+            history = plan.ledger.history(copy.source, copy.name)
+            done = [receipt for receipt in history if receipt.state == "done"]
+            if done:
+                cut_until = plan.ledger.dropped_until(done[-1])
+                if not (cut_until and unit.hour <= cut_until):
+                    found.append((replace(copy, fallback=None), done[-1]))
+                break
+    return found
+
+
+def _due_rechecks(plan: Plan, source: ArchiveSource) -> Rechecks:
+    """Following asks about a recent hour on its next runs, and then each time its age doubles."""
+    as_wide = plan.ledger.including(plan.request.forgotten.mask(plan.event_filter))
+    checks = [
+        cursor.read_at
+        for cursor in plan.ledger.cursors
+        if (cursor.unit, cursor.source) == (RECHECK, plan.source) and cursor.filter in as_wide
+    ]
+    last, current = seconds(max(checks)) if checks else 0, seconds(plan.began)
+    ages = [HOUR_SECONDS << doublings for doublings in range(20)]
+    aged = Intervals((last - age, current - age + 1) for age in ages)
+    candidates = plan.followed & (aged | Intervals.between(plan.began - DAY, None))
+
+    def is_due(hour: datetime, read_at: datetime) -> bool:
+        since = [check for check in checks[-EAGER_LOOKS:] if check > read_at]
+        if hour > plan.began - DAY and len(since) < EAGER_LOOKS - 1:
+            return True
+        before, after = ((time - hour) // HOUR for time in (max([read_at, *since]), plan.began))
+        return after.bit_length() > before.bit_length()
+
+    read = _read_before(plan, source.units(candidates.hours()))
+    return Rechecks((unit, one) for unit, one in read if one.hour and is_due(one.hour, one.read_at))
+
+
+def report_gaps(plan: Plan, ledger: Ledger, receipts: list[Receipt]) -> None:
+    """Warns of flaws in the hours that a run has read, and of what following still lacks.
+
+    `ledger` is the lake's after the run, and `receipts` are the run's own.
+    """
+    event_filter = plan.request.forgotten.mask(plan.event_filter.at_any_time())
+    lacking = Intervals()
+    if plan.followed:
+        lacking = lacking_hours(ledger, event_filter, plan.request.hooks, plan.followed)
+    warnings = []
+    touched = Intervals.of_hours(receipt.hour for receipt in receipts if receipt.hour) - lacking
+    for start, end in touched.hull().times():
+        first, last = start - NEIGHBOURS * HOUR, end + NEIGHBOURS * HOUR
+        near = [one for one in ledger.receipts if one.hour and first <= one.hour < last]
+        found = coverage(Ledger(near, ledger.filters), event_filter).within(touched)
+        warnings += found.warnings("missing", "thin")
+    warnings += describe_lack(ledger, event_filter, lacking)
+    is_blind = event_filter.keywords and not event_filter.enriching
+    if is_blind and lacks_messages(receipts or ledger.receipts, plan.start, plan.end):
+        warnings.append(NO_MESSAGES)
+    for warning in warnings:
+        log.warning("%s", warning)
+
+
+def warn_if_disk_is_short(plan: Plan, folder: Path) -> None:
+    """Warns if the plan may need more room than the disk of the lake's folder has free."""
+    event_filter = plan.event_filter
+    older = sum(unit.size for unit in plan.units if plan.is_older(unit.hour))
+    needed = plan.bytes - older + int(min(older, plan.request.backfill_bytes))
+    # Keeping everything takes about as much room as the gzip files.
+    if event_filter.repos or event_filter.actors or event_filter.keywords:
+        needed //= 50
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if needed > free * 0.9:
+        log.warning(
+            "the disk looks short: this may need %s and %s is free", size(needed), size(free)
+        )
