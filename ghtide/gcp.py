@@ -45,6 +45,7 @@ class CloudError(TransientError):
 
 @contextmanager
 def calling(service: str) -> Iterator[None]:
+    """Turns the errors of a Google service's client into ghtide's."""
     try:
         yield
     except DefaultCredentialsError:
@@ -56,13 +57,13 @@ def calling(service: str) -> Iterator[None]:
 
 
 def retry_options(seconds: float) -> dict[str, Any]:
-    """Arguments that make a call ride out passing failures for so long. Defaults take minutes."""
+    """Arguments that make a call retry transient errors for so long. Defaults take minutes."""
     retry = Retry(is_transient, initial=0.2, maximum=5, timeout=seconds)
     return {"retry": retry, "timeout": max(seconds, 20)}
 
 
 def batched(items: Iterable[T], most: int) -> Iterator[list[T]]:
-    """For requests that take only so many. `itertools` has this from Python 3.12."""
+    """Splits items into lists of at most `most`. `itertools` has this from Python 3.12."""
     items = iter(items)
     while some := list(islice(items, most)):
         yield some

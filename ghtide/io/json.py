@@ -6,7 +6,7 @@ A caller parses clean lines with a fast decoder of its own, and comes here for e
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ghtide.errors import GhtideError
@@ -59,8 +59,8 @@ def read_document(
     first_line: int = 1,
     max_size: int = MAX_LINE,
     check: Callable[[str], None] = lambda _: None,
-) -> Iterator[list[Item]]:
-    """Streams a document's objects, some at a time. All that is readable comes before an error.
+) -> Iterator[Item]:
+    """Streams a document's objects. All that is readable comes before an error.
 
     `is_record` is as for `split_objects`. An unfinished record may have `max_size` characters.
     `check` sees long text before it is parsed, and may refuse it by raising.
@@ -69,14 +69,13 @@ def read_document(
     length = enough = 0
     line = first_line
 
-    def parse(is_last: bool) -> list[Item]:
+    def parse(is_last: bool) -> Iterator[Item]:
         nonlocal held, length, line
         text, held = "".join(held), []
         if len(text) > 4 * BLOCK:
             check(text)
-        items, rest, line = _scan(text, line, is_record, is_last)
+        rest, line = yield from _scan(text, line, is_record, is_last)
         held, length = [rest], len(rest)
-        return items
 
     try:
         for text in codecs.iterdecode(pieces, "utf-8", errors="replace"):
@@ -84,32 +83,33 @@ def read_document(
             length += len(text)
             if length < enough:
                 continue
-            yield parse(is_last=False)
+            yield from parse(is_last=False)
             # Doubling keeps the work linear while one long record comes in.
             enough = min(2 * length, max_size + 1)
             if length > max_size:
-                yield [Item(line, held.pop()[:1024].lstrip(), None)]
+                yield Item(line, held.pop()[:1024].lstrip(), None)
                 raise DamagedError(f"a record cannot be read: {too_long(max_size)}")
     except GhtideError:
-        yield parse(is_last=True)
+        yield from parse(is_last=True)
         raise
-    yield parse(is_last=True)
+    yield from parse(is_last=True)
 
 
-def split_objects(text: str, is_record: IsRecord | None = None, first_line: int = 1) -> list[Item]:
+def split_objects(
+    text: str, is_record: IsRecord | None = None, first_line: int = 1
+) -> Iterator[Item]:
     """Finds every whole object in a text, and the broken stretches between them.
 
     After a broken object it resumes at the next that `is_record` tells from a nested one. Without
     that test, it resumes at the next line that opens an object and is indented no further.
     """
-    return _scan(text, first_line, is_record, is_last=True)[0]
+    return _scan(text, first_line, is_record, is_last=True)
 
 
 def _scan(
     text: str, line: int, is_record: IsRecord | None, is_last: bool
-) -> tuple[list[Item], str, int]:
-    """Returns the items, and the rest that must wait for more text, with its line."""
-    items: list[Item] = []
+) -> Generator[Item, None, tuple[str, int]]:
+    """Yields the items, and returns the rest that must wait for more text, with its line."""
     start = end = failures = 0
     while True:
         previous, start = start, _skip_filler(text, end)
@@ -118,7 +118,7 @@ def _scan(
             break
         value, end = _object_at(text, start)
         if value is not None:
-            items.append(Item(line, text[start:end], value))
+            yield Item(line, text[start:end], value)
             continue
         if is_record:
             end = _next_record(text, start, is_record)
@@ -132,8 +132,8 @@ def _scan(
                 f"the JSON is broken in over {_MOST_FAILURES:,} places, such as at line {line}; "
                 "fix it, or save it as JSON Lines"
             )
-        items.append(Item(line, text[start:end].rstrip(_FILLER), None))
-    return items, " " * _indent(text, start) + text[start:], line
+        yield Item(line, text[start:end].rstrip(_FILLER), None)
+    return " " * _indent(text, start) + text[start:], line
 
 
 def _skip_filler(text: str, position: int) -> int:

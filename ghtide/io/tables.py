@@ -107,8 +107,7 @@ def _json_blocks(
 ) -> Iterator[Block]:
     pieces = chain([head], rest)
     if not json.is_json_lines(head[:_HEAD]):
-        items = chain.from_iterable(json.read_document(pieces, first_line=line))
-        yield from _item_blocks(items, wanted)
+        yield from _item_blocks(json.read_document(pieces, first_line=line), wanted)
         return
     for block in filter(None, line_blocks(pieces, MAX_LINE)):
         clean = _clean_json(block, line, wanted)

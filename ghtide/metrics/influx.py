@@ -53,13 +53,16 @@ class Influx(msgspec.Struct, frozen=True):
 
     @contextmanager
     def connected(self) -> Iterator["Connection"]:
+        """Opens a connection to the server, and closes it afterwards."""
         with closing(Client()) as client:
             yield Connection(self, client)
 
 
 class Connection:
+    """Writes and deletes points. A failure is not retried, since the next run catches up."""
+
     def __init__(self, influx: Influx, client: Client) -> None:
-        self._influx, self._client, self._signed = influx, client, _authorization()
+        self._influx, self._client, self._auth = influx, client, _authorization()
         self._name = f"InfluxDB at {influx.url}"
         self._where = urlencode(
             {"db": influx.database}
@@ -68,7 +71,7 @@ class Connection:
         )
 
     def write(self, lines: list[str]) -> None:
-        """Times are in nanoseconds, which both APIs take by default."""
+        """Writes points. Times are in nanoseconds, which both APIs take by default."""
         path = "write" if self._influx.database else "api/v2/write"
         self._post(path, "text/plain; charset=utf-8", "\n".join(lines))
 
@@ -77,7 +80,10 @@ class Connection:
         self._request("GET", "ping", {})
 
     def delete(self, name: str, tags: Mapping[str, str], first: int, last: int) -> None:
-        """Both ends are included. The name and the tags must hold no quotes or backslashes."""
+        """Deletes points from `first` to `last` inclusive.
+
+        The name and the tags must hold no quotes or backslashes.
+        """
         if self._influx.database:
             tests = [f"\"{key}\" = '{text}'" for key, text in tags.items()]
             tests += [f"time >= {first}", f"time <= {last}"]
@@ -99,7 +105,7 @@ class Connection:
     def _request(
         self, method: str, path: str, headers: dict[str, str], body: bytes | None = None
     ) -> Response:
-        url, headers = f"{self._influx.url.rstrip('/')}/{path}", headers | self._signed
+        url, headers = f"{self._influx.url.rstrip('/')}/{path}", headers | self._auth
         try:
             return self._client.request(method, url, headers, _TIMEOUT_SECONDS, body)
         except NetworkError as error:

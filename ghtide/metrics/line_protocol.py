@@ -13,10 +13,12 @@ from ghtide.metrics.series import Series
 
 _SPECIAL = re.compile("[,= ]")
 # A tag can hold no line break, and no backslash where it would escape what follows.
-_UNSPEAKABLE = re.compile(r'[\x00-\x1f]|\\(?=[,= "\\\x00-\x1f]|\Z)')
+_UNREPRESENTABLE = re.compile(r'[\x00-\x1f]|\\(?=[,= "\\\x00-\x1f]|\Z)')
 
 
 class Line(NamedTuple):
+    """One point, in InfluxDB's line protocol."""
+
     nanoseconds: int
     identity: str
     """All but the values. InfluxDB overwrites a point's fields, and never takes one away."""
@@ -24,10 +26,13 @@ class Line(NamedTuple):
 
 
 def lines(series: Series, shared: Mapping[str, str]) -> Iterator[Line]:
-    """`shared` are tags of every point. Points of one time and tags lie a nanosecond apart."""
+    """Formats a series, with the `shared` tags on every point.
+
+    Points of one time and tags lie a nanosecond apart.
+    """
     points = series.points
     values = [name for name in points.column_names if name not in ("time", "fill", *series.tags)]
-    keys = [_spoken(name) for name in values]
+    keys = [_escaped(name) for name in values]
     earlier: Counter[tuple[str, int]] = Counter()
     for batch in points.to_batches(65_536):
         micros = batch["time"].cast(pa.int64()).to_pylist()
@@ -50,18 +55,18 @@ def lines(series: Series, shared: Mapping[str, str]) -> Iterator[Line]:
 def _head(name: str, tags: tuple[tuple[str, str | None], ...]) -> tuple[str, list[tuple[str, str]]]:
     """The measurement with its tags, and a field for each text that its tag cannot hold."""
     given = sorted((key, text) for key, text in tags if text)
-    head = ",".join([name, *(f"{_spoken(key)}={_spoken(text)}" for key, text in given)])
-    lossy = [(key, text) for key, text in given if _UNSPEAKABLE.search(text)]
-    return head, [(_spoken(f"{key}_exact"), _value(text)) for key, text in lossy]
+    head = ",".join([name, *(f"{_escaped(key)}={_escaped(text)}" for key, text in given)])
+    lossy = [(key, text) for key, text in given if _UNREPRESENTABLE.search(text)]
+    return head, [(_escaped(f"{key}_exact"), _value(text)) for key, text in lossy]
 
 
-def _spoken(text: str) -> str:
-    text = _UNSPEAKABLE.sub(lambda found: f"%{ord(found[0]):02X}", text)
+def _escaped(text: str) -> str:
+    text = _UNREPRESENTABLE.sub(lambda found: f"%{ord(found[0]):02X}", text)
     return _SPECIAL.sub(r"\\\g<0>", text)
 
 
 def _value(value: Any) -> str:
-    """Empty for what is unknown."""
+    """Formats a field's value, which is empty if unknown."""
     if isinstance(value, str):
         return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
     if isinstance(value, bool):

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ghtide.errors import GhtideError
 from ghtide.events.payloads import MAX_CONTAINERS, TOO_MANY_CONTAINERS, check_structure
 from ghtide.events.record import RECORDS, UNDECODABLE, Record
 from ghtide.io import csv, json
@@ -24,7 +25,6 @@ from ghtide.sources.prefilter import narrow, types_ruled_out
 from ghtide.sources.records import Broken, Records, reason_of
 
 _HEAD = 16 << 10
-_ROWS_AT_ONCE = 500
 _FIELD_BY_HEADING = {
     csv.folded(field): field
     for field in Record.__struct_fields__
@@ -41,10 +41,10 @@ def read_records(chunks: Iterable[bytes], needles: list[bytes]) -> Iterator[Reco
         raise DamagedError(f"it holds no GitHub event: {error}") from None
     header = find_header(head[:_HEAD])
     if header:
-        return _read_csv(header, head, rest)
+        return _in_blocks(_read_csv(header, head, rest))
     if json.is_json_lines(head):
         return _read_lines(chain([head], rest), needles)
-    return _read_document(chain([head], rest))
+    return _in_blocks(_read_document(chain([head], rest)))
 
 
 def find_header(head: bytes) -> csv.Header | None:
@@ -93,21 +93,38 @@ def _salvage(line: str, records: Records) -> None:
             records.add(item.text.encode())
 
 
-def _read_document(pieces: Iterable[bytes]) -> Iterator[Records]:
+def _in_blocks(found: Iterable[bytes | Broken]) -> Iterator[Records]:
+    """Decodes JSON records a block at a time. All that is readable comes before an error."""
+    records, size = Records(), 0
+    try:
+        for record in found:
+            if isinstance(record, Broken):
+                records.broken.append(record)
+                size += len(record.text)
+            else:
+                records.add(record)
+                size += len(record)
+            if size >= BLOCK:
+                yield records
+                records, size = Records(), 0
+    except GhtideError:
+        yield records
+        raise
+    yield records
+
+
+def _read_document(pieces: Iterable[bytes]) -> Iterator[bytes | Broken]:
     """Arrays, pages of arrays, and pretty-printed objects."""
 
     def check(text: str) -> None:
         if _is_too_costly(text):
             raise DamagedError(f"a record cannot be read: {TOO_MANY_CONTAINERS}")
 
-    for items in json.read_document(pieces, _is_event, max_size=MAX_RECORD, check=check):
-        records = Records()
-        for item in items:
-            if item.value is None:
-                records.broken.append(Broken(json.NOT_AN_OBJECT, item.text))
-            else:
-                records.add(_compact(item.text.encode()))
-        yield records
+    for item in json.read_document(pieces, _is_event, max_size=MAX_RECORD, check=check):
+        if item.value is None:
+            yield Broken(json.NOT_AN_OBJECT, item.text)
+        else:
+            yield _compact(item.text.encode())
 
 
 def _is_event(value: dict[str, Any]) -> bool:
@@ -126,36 +143,31 @@ def _compact(text: bytes) -> bytes:
         return text  # `Records.add` repairs it or says what is wrong
 
 
-def _read_csv(header: csv.Header, head: bytes, rest: Iterable[bytes]) -> Iterator[Records]:
+def _read_csv(header: csv.Header, head: bytes, rest: Iterable[bytes]) -> Iterator[bytes | Broken]:
     """Nested fields are JSON, or columns like `repo.name` or `repo_name`."""
     names = list(map(csv.folded, header.headings))
     fields = [_FIELD_BY_HEADING.get(name) for name in names]
     reader = csv.Reader.below(header, head, rest)
-    records, has_rows = Records(), False
+    has_rows = False
     try:
         for row in reader.rows():
-            if list(map(csv.folded, row.cells[:2])) == names[:2]:
-                continue  # the header again, where two files were joined
-            _add_row(row, fields, records)
-            has_rows = True
-            if len(records.whole) + len(records.broken) >= _ROWS_AT_ONCE:
-                yield records
-                records = Records()
+            is_header = list(map(csv.folded, row.cells[:2])) == names[:2]  # as in joined files
+            if not is_header:
+                has_rows = True
+                yield _as_json(row, fields)
     except DamagedError as error:
-        yield records
         raise DamagedError(f"after line {reader.line - 1}, {error}") from None
     if not has_rows:
         raise DamagedError("it holds no GitHub event: it has a header and no rows")
-    yield records
 
 
-def _add_row(row: csv.Row, fields: list[str | None], records: Records) -> None:
+def _as_json(row: csv.Row, fields: list[str | None]) -> bytes | Broken:
     try:
         if row.error:
             raise ValueError(row.error)
-        records.add(msgspec.json.encode(_record(fields, row.cells)))
+        return msgspec.json.encode(_record(fields, row.cells))
     except ValueError as error:
-        records.broken.append(Broken(f"line {row.line}: {error}", ",".join(row.cells)))
+        return Broken(f"line {row.line}: {error}", ",".join(row.cells))
 
 
 def _record(fields: list[str | None], cells: list[str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ OBJECTS = st.lists(st.fixed_dictionaries({"id": TEXT, "in": st.lists(st.dictiona
 
 def items(data, size=7, **options):
     pieces = [data[at : at + size] for at in range(0, len(data), size)]
-    return [item for some in read_document(pieces, **options) for item in some]
+    return list(read_document(pieces, **options))
 
 
 @settings(max_examples=150)

@@ -7,4 +7,5 @@ TOKEN_VARIABLE = "GITHUB_TOKEN"
 
 
 def has_token() -> bool:
+    """Whether the environment holds a token for GitHub's API."""
     return bool(os.environ.get(TOKEN_VARIABLE, "").strip())

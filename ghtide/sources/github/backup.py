@@ -1,7 +1,7 @@
 """The records of a github-metadata-backup dump, which wrap answers of the REST API."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -21,7 +21,7 @@ _Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _REPO_IN_URL = re.compile(r"/([\w.-]+/[\w.-]+)/(?:issues|pulls?)/\d+$", re.ASCII).search
 _REPO_AT_URL = re.compile(r"/repos/([\w.-]+/[\w.-]+)$", re.ASCII).search
-_REMARKS = {"commented": "comment", "reviewed": "review"}
+_COMMENT_TYPES = {"commented": "comment", "reviewed": "review"}
 
 
 class _Account(msgspec.Struct, gc=False):
@@ -94,25 +94,28 @@ class Backup(_Entry, gc=False):
 
     @property
     def is_private(self) -> bool:
-        """Only pull requests tell."""
+        """Whether the repository is private, which only pull requests tell."""
         return bool(_repo_of(self.pull).private)
 
     def history(self) -> History | None:
-        """`None` for JSON of some other kind."""
-        if (item := self.pull or self.issue) is None:
+        """Converts the record to facts. It gives `None` for JSON of some other kind."""
+        item = self.pull or self.issue
+        if item is None:
             return None
         named = _REPO_IN_URL(item.url or "") or _REPO_IN_URL(item.html_url or "")
-        if not (named := named or _REPO_AT_URL(item.repository_url or "")):
+        named = named or _REPO_AT_URL(item.repository_url or "")
+        if not named:
             raise ValueError(f"no `url` tells the repository of number {item.number}")
         place = named[1], _repo_of(item).id, item.number
         history = History(_issue(item, place, bool(self.pull or item.pull_request)), [], [])
         for entry in [self] if self.event else self.events or ():
             # Commits in a timeline have no time of their own, nor have reviews not yet submitted.
-            if not (entry.event and (time := entry.submitted_at or entry.created_at)):
+            time = entry.submitted_at or entry.created_at
+            if not (entry.event and time):
                 continue
             name = entry.event.strip().lower()
-            if type := _REMARKS.get(name):
-                history.comments.append(_comment(entry, place, type))
+            if name in _COMMENT_TYPES:
+                history.comments.append(_comment(entry, place, _COMMENT_TYPES[name]))
             else:
                 head = _head(entry.actor, time, place)
                 id = str(entry.node_id or entry.id or f"{iso(time)} {len(history.events)}")
@@ -131,6 +134,7 @@ def _repo_of(item: _Item | None) -> _Repo:
 
 
 def _head(account: _Account | None, time: datetime, place: Place) -> Head:
+    time = time.astimezone(UTC)
     if account is None or account.login == "ghost":  # REST's stand-in for every deleted account
         return None, None, time, *place
     return usual_login(account.login), account.id, time, *place

@@ -19,23 +19,21 @@ from ghtide.io.errors import NetworkError, RedirectError, TruncatedError
 from ghtide.io.http import Client, Response, Validators, follow_redirects, linked
 from ghtide.io.retries import retry
 from ghtide.sources.github import TOKEN_VARIABLE
-from ghtide.sources.github.answers import (
-    Answer,
-    Problem,
-    decoded,
-    insisting,
-    is_cut_off,
-    is_rate_limit,
-    kind_of,
-    overload_in,
-)
-from ghtide.sources.github.failures import (
+from ghtide.sources.github.limits import Limits, server_time
+from ghtide.sources.github.responses import (
     BadTokenError,
     GoneError,
+    GraphQLBody,
     OverloadError,
+    Problem,
     StopError,
+    decoded,
+    error_class,
+    is_cut_off,
+    is_rate_limit,
+    overload_in,
+    strict_fields,
 )
-from ghtide.sources.github.limits import Limits, server_time
 from ghtide.sources.units import is_url, public_url
 
 T = TypeVar("T")
@@ -47,17 +45,19 @@ _DOWN_AFTER = 3
 
 
 class Page(NamedTuple, Generic[T]):
+    """One page of a REST listing."""
+
     content: T
     headers: HTTPHeaderDict
 
 
 class GitHub:
-    """Several threads may call it. The token goes only to the origin of `url`."""
+    """A client of GitHub's API, for several threads. The token goes only to `url`'s origin."""
 
     def __init__(self, url: str, limits: Limits, private_repos: bool = False) -> None:
         self.url, self.limits, self.private_repos = public_url(url), limits, private_repos
         self.time = now()
-        """That of the latest answer, by GitHub's clock."""
+        """The time of the latest response, by GitHub's clock."""
         self.poll_interval = 0
         """The seconds that GitHub has asked to leave between polls."""
         self._token = _token()
@@ -80,20 +80,23 @@ class GitHub:
         self._http.close()
 
     def get(self, path: str, type: type[T]) -> T:
+        """Fetches one REST resource."""
         return next(self.pages(path, type)).content
 
     def pages(self, path: str, type: type[T], etag: str | None = None) -> Iterator[Page[T]]:
-        """Follows Link headers. There are no pages if the first still has this ETag."""
+        """Yields the pages of a REST listing, or none if the first still has this ETag."""
         url = self.url + path
         response = self._request(url, Validators(etag).conditions())
         while response.status != 304:
             yield Page(decoded(response, type), response.headers)
-            if not (following := linked(response.headers, 'rel="next"')):
+            following = linked(response.headers, 'rel="next"')
+            if not following:
                 return
-            response = self._request(url := self._ours(url, following), {})
+            url = self._same_origin(url, following)
+            response = self._request(url, {})
 
     def query(self, text: str, divisible: bool) -> tuple[dict[str, Any], list[Problem]]:
-        """GraphQL's data, and the errors of parts of it.
+        """Runs a GraphQL query. Returns its data, and the errors of parts of it.
 
         A `divisible` query is not repeated on an `OverloadError`, since a smaller one does better.
         """
@@ -102,20 +105,20 @@ class GitHub:
             response = self._request(url, {}, msgspec.json.encode({"query": text}), divisible)
         except GoneError as status:  # what a query cannot find, GraphQL tells with HTTP 200
             raise StopError(f"{url} is no GraphQL API ({status}); check GITHUB_API_URL") from None
-        answer = decoded(response, Answer)
+        answer = decoded(response, GraphQLBody)
         for error in answer.errors:
-            error.message = self._quoted(error.message)
+            error.message = self._redacted(error.message)
         general = [error.message for error in answer.errors if not error.path]
         if general or answer.data is None:
             why = (general or [error.message for error in answer.errors] or ["no data"])[0]
             raise TransientError(f"GitHub could not answer a query: {why}")
-        return insisting(answer.data), answer.errors
+        return strict_fields(answer.data), answer.errors
 
     def _request(
         self, url: str, headers: dict[str, str], body: bytes | None = None, divisible: bool = False
     ) -> Response:
         def send(location: str) -> Response:
-            return self._with_retries(self._ours(url, location), headers, body, divisible)
+            return self._with_retries(self._same_origin(url, location), headers, body, divisible)
 
         with self._lock:
             if self._stopped:
@@ -153,13 +156,13 @@ class GitHub:
             response = self._within_limits(url, headers, body)
         except NetworkError as error:
             kind = too_much if isinstance(error, TruncatedError) else TransientError
-            raise kind(f"cannot reach {self.url}: {self._quoted(str(error))}") from None
+            raise kind(f"cannot reach {self.url}: {self._redacted(str(error))}") from None
         if is_cut_off(response):
             raise too_much("GitHub's answer broke off")
         overload = overload_in(response) if body else None
         if overload:
-            raise OverloadError(f"GitHub could not answer a query: {self._quoted(overload)}")
-        if response.status >= 500 and kind_of(response) is TransientError:
+            raise OverloadError(f"GitHub could not answer a query: {self._redacted(overload)}")
+        if response.status >= 500 and error_class(response) is TransientError:
             kind = too_much if response.status in (502, 504) else TransientError
             raise kind(f"GitHub answered {self._status(response)}")
         return response
@@ -168,13 +171,14 @@ class GitHub:
         method, resource = ("POST", "graphql") if body else ("GET", "core")
         headers = self._headers | headers | ({"Content-Type": "application/json"} if body else {})
         while True:
-            self.limits.admit(resource)
+            self.limits.acquire(resource)
             response = self._http.request(method, url, headers, _LONGEST_SILENCE, body)
             self.time = server_time(response)
-            if (interval := response.headers.get("x-poll-interval", "")).isdecimal():
+            interval = response.headers.get("x-poll-interval", "")
+            if interval.isdecimal():
                 self.poll_interval = int(interval)
             refused = is_rate_limit(response, is_query=bool(body))
-            self.limits.note(resource, response, refused)
+            self.limits.record(resource, response, refused)
             if not refused:
                 return response
 
@@ -192,7 +196,7 @@ class GitHub:
                 f"({self._status(response)}), which this ghtide speaks; upgrade ghtide"
             )
             raise self._stopped
-        raise kind_of(response)(self._status(response))
+        raise error_class(response)(self._status(response))
 
     def _refuses_version(self, refusal: Response) -> bool:
         """A retired version gets the same HTTP 410 as a deleted thing, in no documented words."""
@@ -205,9 +209,10 @@ class GitHub:
             raise TransientError(f"cannot tell why GitHub answered {self._status(refusal)}")
         return versions.status == 410
 
-    def _ours(self, base: str, link: str) -> str:
+    def _same_origin(self, base: str, link: str) -> str:
         with suppress(ValueError):
-            if _origin(url := urljoin(base, link)) == self._origin:
+            url = urljoin(base, link)
+            if _origin(url) == self._origin:
                 return url
         raise TransientError(f"{self.url} pointed to another host, which gets no token")
 
@@ -216,9 +221,9 @@ class GitHub:
             why = msgspec.json.decode(response.data, type=Problem).message
         except msgspec.DecodeError:
             why = ""
-        return f"HTTP {response.status} {self._quoted(why or response.reason or '')}".strip()
+        return f"HTTP {response.status} {self._redacted(why or response.reason or '')}".strip()
 
-    def _quoted(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         """A server's words reach logs and the ledger, and could repeat what it was sent."""
         return text.replace(self._token, "[token]")[:200]
 

@@ -92,8 +92,7 @@ def _records(file: Path) -> Iterator[bytes]:
     pieces = chain([head], rest)
     if json.is_json_lines(head):
         return (line for block in line_blocks(pieces) for line in block.splitlines())
-    items = chain.from_iterable(json.read_document(pieces, _is_record))
-    return (item.text.encode() for item in items)
+    return (item.text.encode() for item in json.read_document(pieces, _is_record))
 
 
 def _is_record(value: dict[str, Any]) -> bool:

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ghtide.errors import TransientError
 from ghtide.events.bots import BOT_SUFFIX
-from ghtide.sources.github.answers import Problem
 from ghtide.sources.github.client import GitHub
-from ghtide.sources.github.failures import GoneError, OverloadError
+from ghtide.sources.github.responses import GoneError, OverloadError, Problem
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
@@ -42,6 +41,7 @@ class Connection(NamedTuple):
     total: str = "totalCount"
 
     def field(self, first: int, after: str | None = None) -> str:
+        """The GraphQL that asks for one page of the list."""
         return (
             f"{self.name}(first: {first} after: {literal(after)} {self.arguments}) "
             f"{{ {self.total} pageInfo {{ hasNextPage endCursor }} nodes {{ {self.nodes} }} }}"
@@ -49,11 +49,12 @@ class Connection(NamedTuple):
 
 
 def literal(value: str | None) -> str:
-    """A JSON string is a GraphQL string."""
+    """Quotes a string for GraphQL, whose strings are JSON's."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def time_of(text: str | None) -> datetime | None:
+    """Parses a nullable GraphQL timestamp."""
     return datetime.fromisoformat(text) if text else None
 
 
@@ -68,7 +69,7 @@ def who(actor: Node | None) -> tuple[str | None, int | None]:
 def ask_each(
     github: GitHub, items: Sequence[T], field: Callable[[T], str], fragments: str, size: int
 ) -> Iterator[list[tuple[T, Node | Failed | None]]]:
-    """What each item's field holds, a request at a time. What does not exist is `None`."""
+    """Queries a field for each item, in batches of `size`. What does not exist is `None`."""
     start, full_size = 0, size
     while batch := items[start : start + size]:
         fields = " ".join(f"a{number}: {field(item)}" for number, item in enumerate(batch))
@@ -91,7 +92,7 @@ def ask_each(
 def pages(
     github: GitHub, parent: str | None, connection: Connection, size: int, after: str | None = None
 ) -> Iterator[Node]:
-    """Each page of a connection below the field `parent`, or at the root."""
+    """Yields each page of a connection below the field `parent`, or at the root."""
     while True:
         field = connection.field(size, after)
         try:
@@ -102,11 +103,14 @@ def pages(
                 raise
             size //= 2
             continue
-        if problems := [e for e in errors if (e.type, e.path) != ("NOT_FOUND", ["parent"])]:
+        problems = [e for e in errors if (e.type, e.path) != ("NOT_FOUND", ["parent"])]
+        if problems:
             raise TransientError(problems[0].message)
-        if (holder := data["parent"] if parent else data) is None:
+        holder = data["parent"] if parent else data
+        if holder is None:
             raise GoneError("not found")
-        yield (page := holder[connection.name])
+        page = holder[connection.name]
+        yield page
         if not page["pageInfo"]["hasNextPage"]:
             return
         after = page["pageInfo"]["endCursor"]
@@ -134,11 +138,12 @@ def read_on(github: GitHub, connection: Connection, nodes: list[Node], fragments
 
 
 def failure_in(*nodes: Node) -> Failed | None:
+    """Why `read_on` could not complete one of these nodes, if so."""
     return next((node[_FAILED] for node in nodes if _FAILED in node), None)
 
 
 def nodes_of(page: Node | None) -> list[Node]:
-    """GitHub gives null in the place of what it hides, such as spam."""
+    """A page's nodes, less the nulls that GitHub gives for what it hides, such as spam."""
     return [node for node in page["nodes"] if node] if page else []
 
 

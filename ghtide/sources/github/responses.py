@@ -1,20 +1,45 @@
-"""What an answer of GitHub's says, and what kind of refusal it is."""
+"""Decodes GitHub's responses, and tells which error a refusal is."""
 
 import re
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from ghtide.errors import GhtideError, TransientError
+from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.events.payloads import repair
-from ghtide.io.http import Response
-from ghtide.sources.github.failures import GoneError, UnanswerableError
+
+if TYPE_CHECKING:  # code that only catches these errors need not import urllib3
+    from ghtide.io.http import Response
 
 T = TypeVar("T")
 
 _FOREIGN = "the answer is not what GitHub's API gives"
 _OVERLOAD = re.compile("something went wrong while executing your query|timeout|timedout", re.I)
+
+
+class GoneError(GhtideError):
+    """The thing does not exist, or no longer: HTTP 404, 410 or 451."""
+
+
+class PrivateError(GhtideError):
+    """The token can see the repository, and the public cannot."""
+
+
+class UnanswerableError(GhtideError):
+    """There is such a repository, but it has no answer to this, as to a diff that is too large."""
+
+
+class OverloadError(TransientError):
+    """The query asked for more than GitHub could gather in its time, or send whole."""
+
+
+class StopError(GhtideError):
+    """No other request would fare better: the quota or the budget is spent, or GitHub is down."""
+
+
+class BadTokenError(StopError, UsageError):
+    """GitHub refused the token: HTTP 401."""
 
 
 class Problem(msgspec.Struct):
@@ -29,26 +54,28 @@ class _Errors(msgspec.Struct):
     errors: list[Problem] = []
 
 
-class Answer(_Errors):
+class GraphQLBody(_Errors):
+    """The body of a GraphQL response."""
+
     data: dict[str, Any] | None = None
 
 
-class _Fields(dict[str, Any]):
+class _StrictFields(dict[str, Any]):
     """GraphQL gives each field that was asked for, if only as null. Another server may not."""
 
     def __missing__(self, name: str) -> Any:
         raise TransientError(f"{_FOREIGN}: it lacks `{name}`")
 
 
-def insisting(data: Any) -> Any:
-    """GraphQL's data, in which a missing field is a failure of the request."""
+def strict_fields(data: Any) -> Any:
+    """Wraps GraphQL's data so that reading a missing field raises a `TransientError`."""
     if isinstance(data, dict):
-        return _Fields({name: insisting(value) for name, value in data.items()})
-    return list(map(insisting, data)) if isinstance(data, list) else data
+        return _StrictFields({name: strict_fields(value) for name, value in data.items()})
+    return list(map(strict_fields, data)) if isinstance(data, list) else data
 
 
-def kind_of(refusal: Response) -> type[GhtideError]:
-    """Two refusals last, although their statuses do not say so."""
+def error_class(refusal: "Response") -> type[GhtideError]:
+    """The error that a refusal means. Two are terminal although their statuses do not say so."""
     status, text = refusal.status, refusal.data.lower()
     if status in (404, 410, 451) or (status == 403 and b"repository access blocked" in text):
         return GoneError
@@ -57,8 +84,8 @@ def kind_of(refusal: Response) -> type[GhtideError]:
     return TransientError
 
 
-def is_rate_limit(response: Response, is_query: bool) -> bool:
-    """GraphQL says so with HTTP 200, and REST's 403 has other meanings too."""
+def is_rate_limit(response: "Response", is_query: bool) -> bool:
+    """Whether a rate limit was hit. GraphQL says so with HTTP 200, and not every 403 is one."""
     if response.status == 403:
         return (
             response.headers.get("x-ratelimit-remaining") == "0"
@@ -73,7 +100,7 @@ def is_rate_limit(response: Response, is_query: bool) -> bool:
     return response.status == 429
 
 
-def is_cut_off(response: Response) -> bool:
+def is_cut_off(response: "Response") -> bool:
     """Whether the JSON of an HTTP 200 ends early, although the response itself is whole."""
     if response.status != 200:
         return False
@@ -84,7 +111,7 @@ def is_cut_off(response: Response) -> bool:
     return False
 
 
-def overload_in(response: Response) -> str | None:
+def overload_in(response: "Response") -> str | None:
     """GraphQL's words for a whole query that took too much, whatever the HTTP status."""
     for error in _errors_in(response):
         if error.type == "RESOURCE_LIMITS_EXCEEDED":
@@ -94,14 +121,15 @@ def overload_in(response: Response) -> str | None:
     return None
 
 
-def _errors_in(response: Response) -> list[Problem]:
+def _errors_in(response: "Response") -> list[Problem]:
     if b'"errors"' in response.data:
         with suppress(TransientError):
             return decoded(response, _Errors).errors
     return []
 
 
-def decoded(response: Response, type: type[T]) -> T:
+def decoded(response: "Response", type: type[T]) -> T:
+    """Decodes a response's JSON, repairing invalid text. Any other body is a transient error."""
     try:
         try:
             return msgspec.json.decode(response.data, type=type)
