@@ -22,7 +22,11 @@ _EVENTS_DIGEST = """
 SELECT count(*), bit_xor(hash(key, id, type, action, epoch(created_at), repo_id, repo, actor, org)),
        count_if(contains(payload, '"email":')) FROM {}
 """
-_COMMITS_DIGEST = "SELECT count(*), sum(hash(key, sha, message) % 1000003)::BIGINT FROM {}"
+# Only ghtide masks the addresses in messages, so what stands before an @ is not compared.
+_COMMITS_DIGEST = r"""
+SELECT count(*), sum(hash(key, sha, regexp_replace(message, '\S*@', '', 'g')) % 1000003)::BIGINT
+FROM {}
+"""
 _IDS_DIGEST = "SELECT count(DISTINCT id), bit_xor(DISTINCT hash(id)) FROM {}"
 
 

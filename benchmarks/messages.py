@@ -14,7 +14,7 @@ _PUSHED_AGAIN = 0.08  # the share of pushes that repeat an earlier one's commits
 
 def build(messages: int, seed: int = 1):
     """A folder of hours. It is built once and kept."""
-    folder = WORK / f"messages-{messages}-seed{seed}"
+    folder = WORK / f"pushes-{messages}-seed{seed}"
     if not folder.exists():
         draft = folder.with_suffix(".draft")
         draft.mkdir(parents=True, exist_ok=True)
@@ -72,6 +72,7 @@ class _Maker:
         start, end, sha = like["message"], self._random.choice(self._texts), self._sha()
         cut = self._random.random()
         message = f"{start[: int(len(start) * cut)]} {end[int(len(end) * cut) :]}"
+        message = message.replace("@", " ")  # ghtide would mask an address, and MongoDB would not
         return {
             "sha": sha,
             "author": {"name": like["author"]["name"]},

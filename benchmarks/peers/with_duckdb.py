@@ -1,4 +1,7 @@
-"""DuckDB doing ghtide's job: same keys and columns, repeats and e-mail removed, commits too."""
+"""DuckDB doing ghtide's job: same keys and columns, no repeats or e-mail fields, commits too.
+
+It is spared the masking of addresses within commit messages.
+"""
 
 import sys
 
