@@ -14,6 +14,14 @@ _REPOS = ("repo", "repos", "repository", "repositories", "reponame", "repository
 _OWNERS = ("owner", "org", "organization", "organisation", "ownerlogin")
 _HEADINGS = {*_FULL_NAMES, *_URLS, *_REPOS, *_OWNERS}
 
+_COMMENT = re.compile(
+    r"""(?P<quoted> (?<![^\n,;\t|]) [ ]* "[^"]*" )  # a cell, in which a # is text
+      | (^|[^\S\n]) \# (?![,;\t]) .*                # a lone # is the heading of row numbers
+      | ^sep=.$                                     # Excel's hint
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
 
 def read_watchlist(path: Path) -> list[str]:
     """Reads one entry a line, or a table whose header names the column. `#` starts a comment."""
@@ -41,9 +49,10 @@ def read_watchlist(path: Path) -> list[str]:
 
 
 def _rows(text: str) -> list[Row]:
-    lines = [re.sub(r"(^\s*|\s)#(?![,;\t]).*|^sep=.$", "", line) for line in text.splitlines()]
+    text = _COMMENT.sub(r"\g<quoted>", "\n".join(text.splitlines()))
+    lines = text.splitlines()
     delimiter = max(DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
-    rows = Reader(["\n".join(lines).encode()], delimiter).rows()
+    rows = Reader([text.encode()], delimiter).rows()
     return [Row(line, [cell.strip() for cell in cells], error) for line, cells, error in rows]
 
 

@@ -70,7 +70,7 @@ class Reader:
         errors: str = "strict",
     ) -> None:
         csv.field_size_limit(MAX_RECORD)
-        self.blocks = line_blocks(pieces)
+        self.blocks = _whole_lines(pieces)
         """The input still to come. A caller gives each block to `rows_in`, or else `skip`s it."""
         self.line = first_line
         """The number of the line that the next row begins on."""
@@ -93,7 +93,7 @@ class Reader:
 
     def rows_in(self, block: bytes) -> Iterator[Row]:
         """Yields the rows of a block, and of the next too if a quoted cell goes on into it."""
-        self._queue(block)
+        self._pending.extend(block.splitlines())
         suspects = 0  # lines that a stray quote ran over, which are not searched a second time
         while self._pending:
             lines: list[bytes] = []
@@ -132,27 +132,30 @@ class Reader:
     def _take(self, lines: list[bytes], may_span: bool) -> Iterator[str]:
         size = 0
         while size <= MAX_RECORD:
-            while not self._pending:
+            if not self._pending:
                 block = next(self.blocks, None)
                 if block is None:
                     return
-                self._queue(block)
+                self._pending.extend(block.splitlines())
             lines.append(self._pending.popleft())
             size += len(lines[-1]) + 1
             yield self._decoded(lines[-1]) + "\n"
             if not may_span:
                 return
 
-    def _queue(self, block: bytes) -> None:
-        if isinstance(block, Overlong):
-            raise DamagedError(too_long())
-        self._pending.extend(block.splitlines())
-
     def _decoded(self, line: bytes) -> str:
         try:
             return line.decode(errors=self._errors)
         except UnicodeDecodeError:
             raise DamagedError(NOT_UTF8) from None
+
+
+def _whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for block in line_blocks(pieces):
+        if isinstance(block, Overlong):
+            raise DamagedError(too_long())
+        if block:
+            yield block
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -69,7 +69,7 @@ def _csv_blocks(
     names = list(map(folded, header.headings))
     columns = {name: names.index(name) for name in names if name in wanted}
     reader = csv.Reader.below(header, head, rest, errors="replace")
-    for block in filter(None, reader.blocks):
+    for block in reader.blocks:
         table = _clean_csv(block, header.delimiter, names, list(columns))
         if table is not None:
             yield Block(table, range(reader.line, reader.line + len(table)), [], header.headings)

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ghtide.config.watchlist import read_watchlist
+from ghtide.errors import UsageError
 from ghtide.io.csv import Reader, find_header
 from ghtide.io.tables import read_table
 
@@ -67,3 +69,16 @@ def test_a_stray_quote_costs_only_its_own_row(below):
 def test_a_cell_may_have_any_number_of_lines_and_a_space_after_its_quote():
     rows = Reader([b'"' + b"x\n" * 1000 + b'",1\n"a,b" ,2\n'], ",", ["text", "id"]).rows()
     assert list(rows) == [(1, ["x\n" * 1000, "1"], None), (1002, ["a,b ", "2"], None)]
+
+
+def test_a_hash_inside_quotes_starts_no_comment_in_a_watch_list():
+    Path("list.csv").write_text(
+        'repo,note\na/b,"see #5"  # 5" disk\n# "x\nc/d,"two\n# lines"\ne/f,\n'
+    )
+    assert read_watchlist(Path("list.csv")) == ["a/b", "c/d", "e/f"]
+
+
+def test_a_line_that_is_too_long_is_not_imported_cut_short():
+    Path("file.csv").write_bytes(b"a,b\n1," + b"x" * (33 << 20) + b"\n")
+    with pytest.raises(UsageError, match="longer than 32 MiB"):
+        list(read_table(Path("file.csv"), ["b"], lambda names: "b" in names, "b"))
