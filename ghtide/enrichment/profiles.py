@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from ghtide.enrichment.session import Session
 from ghtide.events.bots import BOT_SUFFIX
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, name_conditions
 from ghtide.events.names import owner_of
-from ghtide.events.pushdown import name_conditions
 from ghtide.events.times import DAY, iso
 from ghtide.query.selection import where
 from ghtide.sources.github import people, repos

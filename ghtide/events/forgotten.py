@@ -61,9 +61,7 @@ class Forgotten(frozenset[str]):
         """A filter with erased logins redacted, fit to be recorded. It compares as before."""
         kinds = ("repos", "actors", "keywords", "exclude_repos", "exclude_actors")
         masked = {kind: frozenset(map(self.redact, getattr(event_filter, kind))) for kind in kinds}
-        also, never = (
-            frozenset(map(self.redact, x))
-            for x in (event_filter.bots.also, event_filter.bots.never)
-        )
+        also = frozenset(map(self.redact, event_filter.bots.also))
+        never = frozenset(map(self.redact, event_filter.bots.never))
         bots = msgspec.structs.replace(event_filter.bots, also=also, never=never)
         return msgspec.structs.replace(event_filter, bots=bots, **masked)

@@ -1,10 +1,11 @@
-"""Runs users' own SQL over the lake's views, and converts its results for data frames."""
+"""Gets rows out of the lake: by a user's own SQL, or by exporting what a filter selects."""
 
 import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import TypeVar
 
 import duckdb
@@ -13,10 +14,13 @@ import pyarrow as pa
 from ghtide.config import Settings
 from ghtide.coverage import NO_MESSAGES
 from ghtide.errors import UsageError
+from ghtide.io.files import output_file
 from ghtide.query import types
 from ghtide.query.cells import fits_python, is_time, texts, time_texts
 from ghtide.query.database import Database, connect, one_line
 from ghtide.query.fields import register_fields
+from ghtide.query.formats import Format, format_for, write_rows
+from ghtide.query.selection import View, selected, warnings, where
 from ghtide.query.types import exact_rows
 from ghtide.query.unenriched import lacks_messages
 from ghtide.stores.lake.reader import reading
@@ -32,6 +36,8 @@ _VIEWS = "SELECT view_name FROM duckdb_views() WHERE NOT internal ORDER BY view_
 
 _HUGEINT = pa.decimal128(38, 0)  # as DuckDB gives it to Arrow, although it can have 39 digits
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
+
+_INTERNAL_COLUMNS = {"events": "batch, unlisted", "commits": "batch"}
 
 
 def sql(query: str, settings: Settings) -> pa.Table:
@@ -52,6 +58,38 @@ def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatch
             if result is None:  # a statement such as COPY gives no rows
                 return consume(pa.table({}).to_reader())
             return consume(exact_rows(result, BATCH_ROWS))
+
+    return reading(Lake.open(settings.store), read)
+
+
+def export(
+    path: str | Path, settings: Settings, format: Format | None = None, view: View = "events"
+) -> int:
+    """Writes the selected rows to a file, atomically, and returns how many there were."""
+    chosen = format or format_for(Path(path))
+    with output_file(path) as draft:
+
+        def write(rows: pa.RecordBatchReader) -> int:
+            with draft.open("wb") as file:
+                return write_rows(rows, chosen, file)
+
+        return stream_export(settings, view, write)
+
+
+def stream_export(
+    settings: Settings, view: View, consume: Callable[[pa.RecordBatchReader], T]
+) -> T:
+    """Passes the selected rows to `consume`, and logs what the lake lacks for the selection."""
+
+    def read(snapshot: Snapshot) -> T:
+        event_filter = selected(settings, snapshot)
+        condition, parameters = where(event_filter, view)
+        query = f"SELECT * EXCLUDE ({_INTERNAL_COLUMNS[view]}) FROM {view} WHERE {condition}"
+        with connect(snapshot.within(event_filter.start, event_filter.end)) as db:
+            result = consume(db.sql(query, params=parameters).to_arrow_reader(BATCH_ROWS))
+        for warning in warnings(snapshot, event_filter, view):
+            log.warning("%s", warning)
+        return result
 
     return reading(Lake.open(settings.store), read)
 

@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 _REQUESTS_PER_REFRESH = 50
 """Each request gives up to a hundred repositories."""
-_SECONDS_BETWEEN_REFRESHES = 600
+_SECONDS_PER_LOGIN = 600
 _REFRESHES_PER_HOUR = 60
 """For all visitors together, so that they spend little of the operator's quota."""
 
@@ -64,11 +64,7 @@ class _RefreshLimiter:
         """Raises a 429 that says how long to wait, unless the login may be refreshed now."""
         with self._lock:
             now = time.monotonic()
-            free_at = [
-                at + _SECONDS_BETWEEN_REFRESHES
-                for at, refreshed in self._granted
-                if refreshed == login
-            ]
+            free_at = [at + _SECONDS_PER_LOGIN for at, who in self._granted if who == login]
             if len(self._granted) == _REFRESHES_PER_HOUR:
                 free_at.append(self._granted[0][0] + 3600)
             seconds = ceil(max(free_at, default=now) - now)
