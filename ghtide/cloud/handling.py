@@ -23,9 +23,8 @@ from ghtide.gcp import batched
 from ghtide.pipeline.transform import Result, Transform, broken_hooks
 from ghtide.sources.records import reason_of
 from ghtide.stores.dead_letters import to_json
-from ghtide.stores.firestore.database import Fields
+from ghtide.stores.firestore.database import Fields, part_paths, read_parts
 from ghtide.stores.firestore.hours import mark
-from ghtide.stores.firestore.parts import part_paths, read_parts
 
 log = logging.getLogger(__name__)
 

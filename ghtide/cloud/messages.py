@@ -13,9 +13,8 @@ from ghtide.events.event import Event
 from ghtide.events.keys import KEY
 from ghtide.events.record import RECORDS
 from ghtide.stores.dead_letters import to_json
-from ghtide.stores.firestore.database import Database
+from ghtide.stores.firestore.database import Database, write_parts
 from ghtide.stores.firestore.hours import HOUR_ID
-from ghtide.stores.firestore.parts import write_parts
 
 _PARTS_HANDLE = re.compile(r"message-[0-9a-f]{32}-[0-9a-f]{16}-of-\d{1,3}")
 
@@ -55,6 +54,7 @@ def send(
 
 
 def without_parts(attributes: dict[str, str]) -> dict[str, str]:
+    """The attributes for a copy of the message that holds its data itself."""
     return {name: value for name, value in attributes.items() if name != "parts"}
 
 
@@ -62,24 +62,29 @@ def without_parts(attributes: dict[str, str]) -> dict[str, str]:
 
 
 def key_in(attributes: dict[str, str]) -> str | None:
+    """The key of the message's event."""
     key = attributes.get("key")
     return key if key and KEY.fullmatch(key) else None
 
 
 def is_backfill(attributes: dict[str, str]) -> bool:
+    """The value of `event.backfill` for the message's event."""
     return attributes.get("backfill") == "true"
 
 
 def is_wanted_though_private(attributes: dict[str, str]) -> bool:
+    """Whether the extractor was asked to keep this event, which is not public."""
     return attributes.get("private") == "wanted"
 
 
 def parts_handle(attributes: dict[str, str]) -> str | None:
+    """The handle of a large message's data in Firestore."""
     handle = attributes.get("parts")
     return handle if handle and _PARTS_HANDLE.fullmatch(handle) else None
 
 
 def ledger_hour(attributes: dict[str, str]) -> datetime | None:
+    """The hour under which the ledger counts the message."""
     return _parse_hour(attributes.get("hour", ""))
 
 

@@ -19,6 +19,7 @@ class _Payload(msgspec.Struct, gc=False):
 
 
 def id_of_release(release_id: object) -> str:
+    """The id of the event that polling makes for a release."""
     return f"release-{release_id}"
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,9 @@ from devtools.project import Project
 from devtools.relay import Relay
 from ghtide import DROP, GhtideError, Processor
 from ghtide.cloud.pubsub import Subscription
-from tests.support.cli import cli
+from tests.support.cli import cli, run
 from tests.support.cloud import at, extract, ledger, load, process, publish, stored_ids
-from tests.support.events import event, push
+from tests.support.events import event, push, write_hour
 
 
 class Counting(Processor):
@@ -115,6 +116,23 @@ def test_a_hook_that_keeps_raising_ends_in_dead_letters_until_replayed_or_discar
     cli("dead-letters", "replay", "--all", env=environment)
     assert (process(project).stored, len(stored_ids(project))) == (1, 19)
     assert cli("dead-letters", "--format", "json", env=environment).rows == []
+
+
+def test_with_a_project_dead_letters_mean_the_clouds_unless_a_store_is_named(project, caplog):
+    publish(project, b"poison")
+    process(project)
+    write_hour([push(1, "x")])
+    for _ in range(3):
+        with suppress(GhtideError):
+            run(processor=failing_for({1}), store="lake")
+    caplog.clear()
+    settings = project.settings(store="lake")
+    assert ghtide.dead_letters(settings)["type"].to_pylist() == [None]
+    assert (
+        "the lake has 1 dead letter waiting; see 'ghtide dead-letters --store lake'" in caplog.text
+    )
+    assert ghtide.discard_dead_letters(settings) == 1
+    assert ghtide.dead_letters(settings, store="lake")["type"].to_pylist() == ["PushEvent"]
 
 
 def test_a_hook_that_raises_once_is_simply_tried_again(project):

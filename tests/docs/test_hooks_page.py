@@ -3,7 +3,9 @@
 import json
 import shutil
 import sys
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import ghtide
 from devtools.emulators import ROOT
@@ -11,7 +13,7 @@ from devtools.loopback import LoopbackServer
 from ghtide.events.times import HOUR
 from ghtide.pipeline.hooks import load_processor
 from ghtide.sources.hours import latest_hour
-from tests.support.cli import cli, ids, rows
+from tests.support.cli import cli, ids, rows, run
 from tests.support.cloud import at, extract, load, process, publish
 from tests.support.docs import examples, shell
 from tests.support.events import event, push, write_hour
@@ -21,9 +23,24 @@ def test_trying_the_hooks_file():
     shutil.copytree(ROOT / "processor", "processor")
     hour = latest_hour() - HOUR
     write_hour([push(1, "fix", repo="my-org/app", at=hour), push(2, "fix", at=hour)], hour)
-    for script in examples("docs/hooks.md", "sh"):
-        shell(script)
+    script, _ = examples("docs/hooks.md", "sh")
+    shell(script)
     assert ids() == [1]
+
+
+def test_the_commands_for_dead_letters():
+    Path("hooks.py").write_text(
+        "import ghtide\nclass H(ghtide.Processor):\n def _process_watch(self, e): raise KeyError"
+    )
+    write_hour([event(1)])
+    for _ in range(3):
+        with suppress(ghtide.GhtideError):
+            run(hooks="hooks.py")
+    [id] = ghtide.dead_letters(ghtide.Settings())["id"].to_pylist()
+    _, script = examples("docs/hooks.md", "sh")
+    said = shell(script, {"ID": id})
+    for part in ("_process_watch raised KeyError", '"id":"1"', "0 stored", "discarded 1"):
+        assert part in said
 
 
 def test_the_hooks_page_shows_the_example_files():

@@ -1,7 +1,10 @@
 """An event whose hook keeps raising in a run into the lake."""
 
 import json
+import random
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -162,6 +165,21 @@ def test_retention_drops_the_dead_letters_of_the_time_that_it_drops():
     run(processor=hooks, max_events=1)
     ghtide.replay_dead_letters(LAKE, processor=Fixed())
     assert (ids(), ghtide.verify(LAKE)) == ([3, 4], [])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_hooks_did_a_run_and_a_replay_without_them_store_every_event(seed):
+    choose = random.Random(seed).choice
+    at = HOUR_0 + HOUR
+    write_hour([push(id, choose(["fine", "bad", "wip"]), at=at) for id in (4, 5)], at)
+    make_dead_letters(push(0, "bad"), push(1, "wip"), push(2, "bad"), push(3, "fine"))
+    for _ in range(6):
+        hooks = choose([Picky, Dropping])()
+        with suppress(GhtideError):
+            choose([run, partial(ghtide.replay_dead_letters, LAKE)])(processor=hooks)
+    run()
+    ghtide.replay_dead_letters(LAKE)
+    assert (ids(), waiting(), ghtide.verify(LAKE)) == (list(range(6)), [], [])
 
 
 def test_without_a_lake_or_a_project_the_error_names_both():

@@ -17,12 +17,14 @@ from ghtide.sources.github.failures import GoneError, UnanswerableError
 from ghtide.sources.github.repos import RepoInfo, RepoInfoCache, path_of
 
 MOST_COMMITS = 10_000
-"""Of one push. Without paging, a comparison gives only 250."""
+"""The most that are fetched of one push. Without paging, a comparison gives only 250."""
 A_PAGE = 100
 _SHA = re.compile(r"[0-9a-f]{7,64}")
 
 
 class Pushed(NamedTuple):
+    """The commits of a push, as far as the API has them."""
+
     commits: list[Commit]
     """Oldest first, beginning with those that the push lists."""
     outcome: Literal["enriched", "partly enriched", "gone"]
@@ -30,10 +32,11 @@ class Pushed(NamedTuple):
     """The messages as they were written, for keywords alone."""
 
     def holds_any(self, keywords: Iterable[str]) -> bool:
+        """Whether a fetched message holds one of the keywords."""
         return any(keyword in message for keyword in keywords for message in self.unmasked)
 
     def beyond(self, push: Event) -> list[Fetched]:
-        """Those that the push does not list."""
+        """The commits that the push does not list, as facts to store beside it."""
         of_push = push.actor, push.actor_id, push.created_at, push.key, push.repo, push.repo_id
         return [
             Fetched(*of_push, position, commit.sha, commit.author_name, commit.message)
@@ -57,11 +60,13 @@ class _Comparison(msgspec.Struct):
 
 
 class Commits:
+    """Fetches the commits of pushes."""
+
     def __init__(self, github: GitHub, repo_infos: RepoInfoCache, keep_emails: bool) -> None:
         self._github, self._repo_infos, self._keep_emails = github, repo_infos, keep_emails
 
     def of(self, push: Event) -> Pushed:
-        """Raises `PrivateError` if the repository has become private since."""
+        """Fetches a push's commits. Raises `PrivateError` if its repository is now private."""
         listed = push.commits or []
         try:
             found, whole = self._find(push)

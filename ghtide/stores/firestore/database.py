@@ -1,8 +1,10 @@
-"""The database, and the few operations that all its collections need."""
+"""The database, and what its collections share: reads, writes, and splitting large values."""
 
+import gzip
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from google.cloud import firestore
@@ -13,6 +15,9 @@ from ghtide.gcp import batched, calling, retry_options
 Fields = dict[str, Any]
 Condition = tuple[str, str, Any]
 
+PARTS = "parts"
+"""The collection of bytes that are too many for one document or message, gzipped and split."""
+_PART_BYTES = 900_000
 _WRITES_AT_ONCE = 200
 
 
@@ -42,9 +47,11 @@ class Database:
             )
 
     def get(self, path: str) -> Fields | None:
+        """Returns a document's fields, or `None` if it does not exist."""
         return self.get_many([path]).get(path)
 
     def get_many(self, paths: Iterable[str], only: list[str] | None = None) -> dict[str, Fields]:
+        """Returns the fields of those documents that exist, by path."""
         references = list(map(self.client.document, paths))
         with calling("Firestore"):
             found = (
@@ -82,6 +89,7 @@ class Database:
         self._commit(batch)
 
     def delete(self, paths: Iterable[str]) -> int:
+        """Deletes documents, and returns how many paths it was given."""
         count = 0
         for some in batched(paths, _WRITES_AT_ONCE):
             batch = self.client.batch()
@@ -94,3 +102,33 @@ class Database:
     def _commit(self, batch: Any) -> None:
         with calling("Firestore"):
             batch.commit(**self.retry_options)
+
+
+def write_parts(
+    db: Database, name: str, data: bytes, actor: str | None, expire_at: datetime | None = None
+) -> str:
+    """Stores data, and returns a handle. That names the content, so two copies never mix."""
+    packed = gzip.compress(data, 1, mtime=0)
+    pieces = [packed[start : start + _PART_BYTES] for start in range(0, len(packed), _PART_BYTES)]
+    handle = f"{name}-{sha256(packed).hexdigest()[:16]}-of-{len(pieces)}"
+    shared: Fields = {"actor_lower": actor and actor.lower()[:200]}
+    if expire_at:
+        shared["expire_at"] = expire_at
+    for path, piece in zip(part_paths(handle), pieces, strict=True):
+        db.merge({path: {"data": piece, **shared}})
+    return handle
+
+
+def read_parts(db: Database, handle: str) -> bytes | None:
+    """Returns the data of a handle, or `None` if any part is gone."""
+    pieces = []
+    for path in part_paths(handle):
+        if (part := db.get(path)) is None:
+            return None
+        pieces.append(part["data"])
+    return gzip.decompress(b"".join(pieces))
+
+
+def part_paths(handle: str) -> list[str]:
+    """The paths of the documents that hold a handle's data."""
+    return [f"{PARTS}/{handle}-{number}" for number in range(int(handle.rpartition("-")[2]))]

@@ -10,9 +10,8 @@ from ghtide.errors import GhtideError
 from ghtide.events.times import now
 from ghtide.gcp import calling, exceptions
 from ghtide.stores.dead_letters import DeadLetterInfo
-from ghtide.stores.firestore.database import Database
+from ghtide.stores.firestore.database import Database, part_paths, read_parts, write_parts
 from ghtide.stores.firestore.documents import MAX_INLINE_PAYLOAD
-from ghtide.stores.firestore.parts import part_paths, read_parts, write_parts
 
 DEAD_LETTERS = "dead_letters"
 
@@ -53,11 +52,13 @@ class DeadLetters:
         return id
 
     def count(self) -> int:
+        """Counts the letters without reading them."""
         with calling("Firestore"):
             counted = self._db.client.collection(DEAD_LETTERS).count().get(**self._db.retry_options)
         return int(counted[0][0].value)
 
     def all(self) -> Iterator[DeadMessage]:
+        """Yields every letter, in no order."""
         for path, fields in self._db.find(DEAD_LETTERS):
             attributes = msgspec.json.decode(fields["attributes"])
             yield DeadMessage(
@@ -72,6 +73,7 @@ class DeadLetters:
             )
 
     def data(self, letter: DeadMessage) -> bytes:
+        """Returns a letter's whole message."""
         data = read_parts(self._db, letter.parts) if letter.parts else letter.data
         if data is None:
             raise GhtideError(f"a part of the dead letter {letter.id} is gone")

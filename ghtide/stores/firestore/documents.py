@@ -20,7 +20,7 @@ MAX_INLINE_PAYLOAD = 700_000
 
 _PLAIN = Event.__struct_fields__[: Event.__struct_fields__.index("payload_json")]
 EVENT_FIELDS = [*_PLAIN, "payload", "payload_parts", "other"]
-"""The others are derived from these, or are about the storing."""
+"""The fields that an event is read back from. The others are derived, or about the storing."""
 _plain_values = attrgetter(*_PLAIN)
 _HOOK_FIELD = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
 _MOST_HOOK_FIELDS = 50
@@ -86,6 +86,7 @@ def _queryable(extra: str) -> Fields:
 
 
 def event_from(fields: Fields, payload: bytes | None) -> Event:
+    """The event in a document. The payload is given apart, since it may lie in parts."""
     values: Fields = {name: fields.get(name) for name in _PLAIN}
     values["created_at"] = plain_time(fields["created_at"])
     other = fields.get("other")

@@ -14,7 +14,7 @@ from ghtide.events.event import Event
 from ghtide.events.times import DAY, now
 from ghtide.gcp import CloudError, calling, exceptions, grpc_client
 from ghtide.io.retries import retry
-from ghtide.stores.firestore.database import Database, Fields, plain_time
+from ghtide.stores.firestore.database import Database, Fields, plain_time, read_parts, write_parts
 from ghtide.stores.firestore.documents import (
     EVENT_FIELDS,
     MAX_INLINE_PAYLOAD,
@@ -22,7 +22,6 @@ from ghtide.stores.firestore.documents import (
     event_from,
     fill,
 )
-from ghtide.stores.firestore.parts import read_parts, write_parts
 
 EVENTS = "events"
 TALLIES = "tallies"

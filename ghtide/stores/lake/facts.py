@@ -19,7 +19,7 @@ from ghtide.stores.lake.schema import ABOUT_EVENTS, FACTS, TIME, FactKind
 
 
 def fact_rows(kind: FactKind, facts: Sequence[msgspec.Struct]) -> pa.Table:
-    """The facts are of one class, whose fields are named as columns of the kind."""
+    """Converts facts of one class, whose fields are named as the kind's columns, to rows."""
     names, columns = facts[0].__struct_fields__, zip(*map(astuple, facts), strict=True)
     return pa.table(list(map(array_of, columns, map(FACTS[kind].field, names))), list(names))
 
@@ -32,7 +32,7 @@ def stage_facts(
     source: str,
     seen_at: datetime,
 ) -> list[DataFile]:
-    """Columns that a table lacks are null. A row without times of its own gets `seen_at`."""
+    """Stages facts. Missing columns are null, and a row without its own times gets `seen_at`."""
 
     def complete(rows: pa.Table) -> pa.Table:
         rows = with_column(
@@ -54,7 +54,7 @@ def stage_facts(
 def revise_facts(
     folder: Folder, file: DataFile, people: Forgotten, drop: set[str], batch: int
 ) -> list[DataFile]:
-    """A staged file less these people and keys, with a batch number. It replaces the old one."""
+    """Replaces a staged file by one without these people and keys, and with a batch number."""
     if batch == file.last_batch and not drop and not has_facts_about(folder.root, file, people):
         return [file]
 
@@ -68,10 +68,12 @@ def revise_facts(
 
 
 def has_facts_about(root: Root, file: DataFile, people: Forgotten) -> bool:
+    """Whether a file of facts has a row whose actor is one of these people."""
     return bool(people) and bool(
         pc.any(about(read_columns(root, file, ["actor", "actor_id"]), people)).as_py()
     )
 
 
 def without_people(rows: pa.Table, people: Forgotten) -> pa.Table:
+    """The rows whose actor is none of these people."""
     return rows.filter(pc.invert(about(rows, people))) if people else rows

@@ -43,7 +43,7 @@ def repeated_keys(root: Root, new: DataFile, earlier: Iterable[DataFile]) -> set
 
 
 def without_repeats(folder: Folder, parts: list[Part]) -> list[Part]:
-    """Staged parts in which no key comes twice."""
+    """Rewrites staged parts so that no key comes twice in them."""
     distinct: list[Part] = []
     for part in parts:
         repeated = repeated_keys(folder.root, part.events, [one.events for one in distinct])
@@ -52,6 +52,7 @@ def without_repeats(folder: Folder, parts: list[Part]) -> list[Part]:
 
 
 def events_of_types(root: Root, file: DataFile, chosen: Callable[[str], bool]) -> Iterator[Event]:
+    """Yields a file's events of the chosen types, in order."""
     types = list(filter(chosen, read_columns(root, file, ["type"])["type"].unique().to_pylist()))
     for rows in row_groups(root, file) if types else ():
         yield from events_from(rows.filter(pc.is_in(rows["type"], pa.array(types))))
@@ -83,13 +84,14 @@ def about(rows: pa.Table, people: Forgotten) -> pa.ChunkedArray:
 
 
 def without(table: pa.Table, keys: pa.Array) -> pa.Table:
+    """The table without the rows that have these keys."""
     return table.filter(pc.invert(pc.is_in(table["key"], keys)))
 
 
 def revise(
     folder: Folder, part: Part, drop: set[str], batch: int, extras: Mapping[str, str] | None = None
 ) -> list[Part]:
-    """A staged part less some events, with a batch number and extras. It replaces the old one."""
+    """Replaces a staged part by one without some events, and with a batch number and extras."""
     if not drop and not extras and batch == part.events.last_batch:
         return [part]
     dropped = pa.array(drop, pa.string())
@@ -110,6 +112,7 @@ def revise(
 
 
 def with_column(table: pa.Table, name: str, values: int | str | pa.Array) -> pa.Table:
+    """The table with new values in a column. A single value fills every row."""
     field = table.schema.field(name)
     if isinstance(values, int | str):
         values = pa.repeat(pa.scalar(values, field.type), table.num_rows)

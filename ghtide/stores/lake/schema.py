@@ -112,4 +112,5 @@ JSON_COLUMNS = ("payload", "other", "extra")
 
 
 def schema_of(kind: Kind) -> pa.Schema:
+    """The columns that a file of this kind holds."""
     return _SCHEMAS.get(kind, METADATA)
