@@ -2,20 +2,19 @@
 
 import logging
 from collections import defaultdict
-from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from ghtide.config import Settings
 from ghtide.enrichment.recorder import Enrichment, Recorder
 from ghtide.errors import UsageError
 from ghtide.events.emails import mask_addresses
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name
+from ghtide.events.filter import Filter, Name
+from ghtide.events.times import utc
+from ghtide.intervals import seconds
+from ghtide.query.histories import Item, whole_stretches
 from ghtide.query.selection import watched
 from ghtide.sources.github.dump import Dump
-from ghtide.sources.github.facts import GITHUB_OPENED, Issue
 from ghtide.stores.lake.metadata import BadRecord, read_ledger
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer
@@ -27,6 +26,7 @@ _MOST_SET_ASIDE = 10_000
 
 
 def import_dump(settings: Settings, path: str | Path) -> Enrichment:
+    """Stores a dump's histories in the lake, unless that very dump was stored before."""
     dump = Dump(path)
     with open_writer(Lake.find_or_create(settings.store)) as writer:
         recorder = Recorder(writer, str(dump.path))
@@ -34,14 +34,14 @@ def import_dump(settings: Settings, path: str | Path) -> Enrichment:
         if _was_read(recorder, dump, event_filter):
             log.info("%s was read before", dump.path.name)
             return recorder.report
-        spans, names = _add_histories(recorder, dump, event_filter)
+        items, names = _add_histories(recorder, dump, event_filter)
         private = sorted(repo for repo in dump.private if event_filter.admits_repo(repo))
         if private and not settings.private_repos:
             raise UsageError(
                 f"{some(private)} in the dump is private, and lakes get served and published; "
                 "leave it out with --exclude-repo, or store it with --private-repos"
             )
-        _record(recorder, dump, event_filter, spans, names)
+        _record(recorder, dump, event_filter, items, names)
         recorder.commit()
     return recorder.report
 
@@ -57,9 +57,9 @@ def _was_read(recorder: Recorder, dump: Dump, event_filter: Filter) -> bool:
 
 def _add_histories(
     recorder: Recorder, dump: Dump, event_filter: Filter
-) -> tuple[dict[str, tuple[datetime, datetime]], set[Name]]:
-    """Gives the span in which each repository's items were opened, and the repositories' ids."""
-    issues: dict[str, list[Issue]] = defaultdict(list)
+) -> tuple[dict[str, list[Item]], set[Name]]:
+    """Adds the dump's facts. Returns each repository's whole items, and the repositories' ids."""
+    items: dict[str, list[Item]] = defaultdict(list)
     names: set[Name] = set()
     others: set[str] = set()
     for history, whole in dump.histories():
@@ -69,31 +69,23 @@ def _add_histories(
             continue
         recorder.add_history(history)
         names.add(Name(repo, issue.repo_id))
-        if whole:
-            issues[repo].append(replace(issue, body=None))
+        if whole and issue.created_at:
+            times = issue.created_at, issue.updated_at or issue.created_at
+            items[repo].append(Item(issue.number, *map(seconds, times)))
     if others and not names:
         log.warning("the filter leaves out all of the dump, which has %s", some(sorted(others)))
     elif not names:
         faults = [*dump.damage, *(one.reason for one in dump.broken)]
         advice = faults[0] if faults else "give github-metadata-backup's files, or their JSON Lines"
         raise UsageError(f"--from-dump {str(dump.path)!r} holds no issue or pull request; {advice}")
-    return {repo: _span(its) for repo, its in issues.items()}, names
-
-
-def _span(issues: list[Issue]) -> tuple[datetime, datetime]:
-    """A dump that begins at number 1 is a whole backup. A slice tells nothing of later items."""
-    opened = [issue.created_at for issue in issues if issue.created_at]
-    if any(issue.number == 1 for issue in issues):
-        updated = max(issue.updated_at or GITHUB_OPENED for issue in issues)
-        return GITHUB_OPENED, updated + timedelta(seconds=1)
-    return min(opened), max(opened)
+    return items, names
 
 
 def _record(
     recorder: Recorder,
     dump: Dump,
     event_filter: Filter,
-    spans: dict[str, tuple[datetime, datetime]],
+    items: dict[str, list[Item]],
     names: set[Name],
 ) -> None:
     if dump.passed_over:
@@ -116,5 +108,21 @@ def _record(
     recorder.record(receipt, event_filter, bad=bad, names=names)
     recorder.report.failures += dump.damage
     if not (bad or dump.damage):  # or else any of the repositories may lack an item
-        for repo, span in spans.items():
-            recorder.record(recorder.receipt("history", repo, span=span))
+        for repo, its_items in items.items():
+            _record_history(recorder, dump, repo, its_items)
+
+
+def _record_history(recorder: Recorder, dump: Dump, repo: str, items: list[Item]) -> None:
+    """Records a receipt for each stretch of a repository's numbers that the dump has whole."""
+    stretches = whole_stretches(items)
+    for _, _, (start, end) in stretches:
+        span = utc(start), utc(end)
+        recorder.record(recorder.receipt("history", repo, span=span, version=dump.version))
+    if gaps := [f"{one.last + 1} to {later.first - 1}" for one, later in pairwise(stretches)]:
+        log.warning(
+            "the dump of %s lacks numbers %s, so their time counts as unknown; "
+            "'ghtide enrich history --repo %s' would fetch them",
+            repo,
+            some(gaps),
+            repo,
+        )

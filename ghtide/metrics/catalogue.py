@@ -1,27 +1,68 @@
-"""The ready-made metrics: their names, what they mean, and what each needs to be complete."""
+"""The ready-made metrics: their names, what each needs to be complete, and their rows."""
 
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from ghtide.metrics.needs import CLOSINGS, LABELS, OPENINGS, RELEASES, REVIEWS, TALK, Need
+import pyarrow as pa
+
+from ghtide.coverage.model import TEXTS_FROM
+from ghtide.events.times import NO_MESSAGES_FROM
+from ghtide.intervals import seconds
+from ghtide.stores.lake.schema import TIME
+
+LIFE_TYPES = frozenset({"IssuesEvent", "PullRequestEvent"})
+TALK_TYPES = LIFE_TYPES | {
+    "IssueCommentEvent",
+    "PullRequestReviewEvent",
+    "PullRequestReviewCommentEvent",
+}
+RELEASE_TYPES = frozenset({"ReleaseEvent"})
+
+_REVIEWS_FROM = datetime(2020, 9, 1, tzinfo=UTC)
+
+
+class Need(NamedTuple):
+    """What a metric is made from."""
+
+    types: frozenset[str]
+    """Whole hours of the archive with these events will do, if they are from `since` on."""
+    since: int = 0
+    older_items: bool = True
+    """Whether it matters what happened to items that were opened before the period."""
+    in_timelines: bool = True
+    """Whether a fetched history has it too."""
+
+
+OPENINGS = Need(LIFE_TYPES, older_items=False)
+CLOSINGS = Need(LIFE_TYPES)
+TALK = Need(TALK_TYPES)
+BODIES = Need(TALK_TYPES, since=seconds(TEXTS_FROM))
+REVIEWS = Need(TALK_TYPES, since=seconds(_REVIEWS_FROM))
+LABELS = Need(LIFE_TYPES, since=seconds(NO_MESSAGES_FROM))  # label events came then
+RELEASES = Need(RELEASE_TYPES, in_timelines=False)
 
 WITH_OPEN = "_with_open"
 IN_LABEL = "median_hours_in_label"
 
 
 class Metric(NamedTuple):
+    """A ready-made metric, and what its coverage depends on."""
+
     name: str
     meaning: str
     need: Need
-    reach: Literal["period", "past", "future"] = "period"
-    """Whether it also rests on all that came before its period, or after."""
+    reach: Literal["period", "past", "future", "last_release"] = "period"
+    """What a value rests on beside its period: all before, what came after, or the last release."""
     is_count: bool = False
     of_merges: bool = False
+    has_waiting: bool = False
+    """Whether its rows also count the items that are still waiting."""
 
 
 def _wait(name: str, meaning: str, need: Need, of_merges: bool = False) -> list[Metric]:
     estimate = f"{meaning}, estimated with those still waiting"
     return [
-        Metric(name, meaning, need, of_merges=of_merges),
+        Metric(name, meaning, need, of_merges=of_merges, has_waiting=True),
         Metric(name + WITH_OPEN, estimate, need, "future", of_merges=of_merges),
     ]
 
@@ -50,8 +91,10 @@ METRICS = [
     Metric("returning_contributors", "Returning contributors", TALK, "past", is_count=True),
     Metric("bus_factor", "Fewest authors of half the merges", CLOSINGS, of_merges=True),
     Metric("releases", "Releases", RELEASES, is_count=True),
-    Metric("median_days_between_releases", "Median days between releases", RELEASES),
-    Metric(IN_LABEL, "Median hours in a label", LABELS),
+    Metric(
+        "median_days_between_releases", "Median days between releases", RELEASES, "last_release"
+    ),
+    Metric(IN_LABEL, "Median hours in a label", LABELS, has_waiting=True),
 ]
 OF_PULL_CLOSINGS = frozenset(
     {
@@ -67,3 +110,33 @@ OF_PULL_CLOSINGS = frozenset(
 )
 """The metrics that depend on when unmerged pull requests were closed."""
 BY_NAME = {metric.name: metric for metric in METRICS}
+
+Status = Literal["complete", "incomplete", "unknown"]
+
+
+class Row(NamedTuple):
+    """A ready-made metric's value in one period, with its coverage."""
+
+    period: int
+    """Its start, in epoch seconds."""
+    metric: str
+    label: str | None
+    value: float | None
+    waiting: int | None
+    coverage: Status
+    covered: float
+    """The share of the period for which the lake has all that the metric needs."""
+    fill: str | None
+    waiting_coverage: Status | None
+    """The coverage of `waiting`, which rests on all of the past too."""
+
+
+_TEXT, _REAL = pa.string(), pa.float64()
+_TYPES = [pa.timestamp("s", "UTC"), _TEXT, _TEXT, _REAL, pa.int64(), _TEXT, _REAL, _TEXT, _TEXT]
+
+
+def as_table(rows: list[Row], dated: bool) -> pa.Table:
+    """The rows as an Arrow table, with the column `period` only if they are `dated`."""
+    table = pa.table(list(map(pa.array, zip(*rows, strict=True), _TYPES)), names=Row._fields)
+    undated = table.drop_columns("period")
+    return undated.add_column(0, "period", table["period"].cast(TIME)) if dated else undated

@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 
 from ghtide.config import Settings
 from ghtide.errors import UsageError, nearest
-from ghtide.metrics.needs import BODIES, CLOSINGS, LABELS, OPENINGS, TALK, Need
-from ghtide.metrics.scope import Scope
-from ghtide.metrics.series import Source, from_history, times
+from ghtide.metrics.catalogue import BODIES, CLOSINGS, LABELS, OPENINGS, TALK, Need
+from ghtide.metrics.series import ItemHistory, Scope, as_times, from_history
 from ghtide.metrics.states import Match, Term, matches, parse_event, parse_state, state_points
 from ghtide.query.database import pattern_fault
 
@@ -61,12 +60,12 @@ def count(settings: Settings, what: Count) -> pa.Table:
 
     labels = {label for _, label in [*matches(terms), *filter(None, [event])] if label}
 
-    def make(source: Source) -> pa.Table:
+    def make(history: ItemHistory) -> pa.Table:
         if labels:
-            _warn_of_unseen(source, labels)
-        parts = [_events(source, what, event)] if event else []
-        parts += [_comments(source, what, pattern) for pattern in patterns]
-        parts += [_state(source, what, terms)] if terms else []
+            _warn_of_unseen(history, labels)
+        parts = [_events(history, what, event)] if event else []
+        parts += [_comments(history, what, pattern) for pattern in patterns]
+        parts += [_state(history, what, terms)] if terms else []
         if len(parts) == 1:
             return parts[0]
         points = pa.concat_tables(parts, promote_options="default").sort_by("time")
@@ -76,9 +75,9 @@ def count(settings: Settings, what: Count) -> pa.Table:
     return from_history(settings, make)
 
 
-def _warn_of_unseen(source: Source, labels: set[str]) -> None:
-    """A misspelt label would pass for one that no item has."""
-    seen = {label for (label,) in source.rows("SELECT DISTINCT label FROM changes") if label}
+def _warn_of_unseen(history: ItemHistory, labels: set[str]) -> None:
+    """Warns of labels that no item has had, since a misspelt one would just count as 0."""
+    seen = {label for (label,) in history.rows("SELECT DISTINCT label FROM changes") if label}
     by_lower = {label.lower(): label for label in seen}
     for label in sorted(labels - seen):
         near = nearest(label.lower(), by_lower)
@@ -86,38 +85,38 @@ def _warn_of_unseen(source: Source, labels: set[str]) -> None:
         log.warning("no item has had the label %r%s", label, advice)
 
 
-def _events(source: Source, what: Count, event: Match) -> pa.Table:
+def _events(history: ItemHistory, what: Count, event: Match) -> pa.Table:
     query = _EVENTS.format(scope=what.condition("item_events.author", "actor"))
-    points = _dated(source.db.sql(query, params=event).to_arrow_table(), what)
+    points = _dated(history.db.sql(query, params=event).to_arrow_table(), what)
     points = points if event[1] else points.drop_columns("label")
-    return source.finished(points, _need([event]), past=False)
+    return history.with_coverage(points, _need([event]), by_repo=True)
 
 
-def _comments(source: Source, what: Count, pattern: str) -> pa.Table:
-    if fault := pattern_fault(source.db, pattern):
+def _comments(history: ItemHistory, what: Count, pattern: str) -> pa.Table:
+    if fault := pattern_fault(history.db, pattern):
         raise UsageError(f"--comments {pattern!r} is not an RE2 expression: {fault}")
     query = _COMMENTS.format(scope=what.condition("items.author", "actor"))
-    points = _dated(source.db.sql(query, params=[pattern]).to_arrow_table(), what)
-    return source.finished(points, BODIES, past=False)
+    points = _dated(history.db.sql(query, params=[pattern]).to_arrow_table(), what)
+    return history.with_coverage(points, BODIES, by_repo=True)
 
 
 def _dated(points: pa.Table, what: Count) -> pa.Table:
-    points = points.set_column(0, "time", times(points["time"]))
+    points = points.set_column(0, "time", as_times(points["time"]))
     return points if what.log_author else points.drop_columns("author")
 
 
-def _state(source: Source, what: Count, terms: list[Term]) -> pa.Table:
+def _state(history: ItemHistory, what: Count, terms: list[Term]) -> pa.Table:
     wanted, percentiles = matches(terms), list(dict.fromkeys(what.percentiles))
     names = ", ".join(sorted({f"'{name}'" for name, _ in wanted}))
     query = _STATE_EVENTS.format(names=names, scope=what.condition("author", "actor"))
     keys = [f"{name}:{label or ''}" for name, label in wanted]
     rows = pa.array(
-        state_points(terms, percentiles, source.rows(query, [keys])), pa.list_(pa.int64())
+        state_points(terms, percentiles, history.rows(query, [keys])), pa.list_(pa.int64())
     )
     columns = ["time", "count", "sum", *(f"p{percentile}" for percentile in percentiles)]
     points = pa.table({name: pc.list_element(rows, place) for place, name in enumerate(columns)})
-    points = points.set_column(0, "time", times(points["time"]))
-    return source.finished(points, _need(wanted), past=True)
+    points = points.set_column(0, "time", as_times(points["time"]))
+    return history.with_coverage(points, _need(wanted), past=True)
 
 
 def _need(events: Sequence[Match]) -> Need:

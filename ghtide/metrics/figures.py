@@ -10,8 +10,8 @@ import msgspec
 from sortedcontainers import SortedList
 
 from ghtide.errors import UsageError
-from ghtide.events.periods import following, starts
-from ghtide.events.times import utc
+from ghtide.events.times import next_period, period_starts, utc
+from ghtide.intervals import seconds
 from ghtide.metrics.catalogue import IN_LABEL, WITH_OPEN
 from ghtide.metrics.history import script
 from ghtide.query.database import Database
@@ -26,11 +26,15 @@ _MOST_LABEL_ROWS = 2_000_000
 
 
 class Period(NamedTuple):
+    """A day, a week, a month or a whole range, in epoch seconds."""
+
     start: int
     end: int
 
 
 class Figure(msgspec.Struct, gc=False):
+    """One metric in one period, as far as the lake has it."""
+
     value: float | None = None
     waiting: int | None = None
     """Items that are still waiting at the period's end, and so are not in the value."""
@@ -39,22 +43,23 @@ class Figure(msgspec.Struct, gc=False):
 
 
 Figures = dict[tuple[str, str | None], Figure]
-"""By metric and label."""
+"""The figures of a period, by metric and label."""
 
 
 def periods_of(start: int, end: int, by: By | None) -> list[Period]:
+    """The calendar periods that a range touches, or without `by` the range itself."""
     if by is None:
         return [Period(start, end)]
     return [
-        Period(int(first.timestamp()), int(following(first, by).timestamp()))
-        for first in starts(utc(start), utc(end - 1), by)
+        Period(seconds(first), seconds(next_period(first, by)))
+        for first in period_starts(utc(start), utc(end - 1), by)
     ]
 
 
 def figures(
     db: Database, start: int, end: int, by: By | None, brief: bool
 ) -> dict[Period, Figures]:
-    """What happened from `start` until `end`. A metric of which nothing happened is absent."""
+    """The figures of each period in a range. A metric of which nothing happened is absent."""
     periods = periods_of(start, end, by)
     with _session(db, start, end, by) as session:
         if by and not brief:
@@ -63,7 +68,7 @@ def figures(
 
 
 def _check_size(db: Database, periods: list[Period]) -> None:
-    """A label can have a row in every period from its first use on."""
+    """Refuses too many rows: a label can have one in every period from its first use on."""
     first_uses = db.sql("SELECT min(start) FROM label_spells GROUP BY label").fetchall()
     ends = [period.end for period in periods]
     rows = sum(len(ends) - bisect_right(ends, time) for (time,) in first_uses)
@@ -93,6 +98,7 @@ def _figures(db: Database, periods: list[Period], end: int, brief: bool) -> dict
 
 
 def by_repo(db: Database, start: int, end: int) -> list[tuple[str, Figures]]:
+    """A few figures of the range for each repository, the busiest first."""
     with _session(db, start, end, None) as session:
         return list(_by_column(session, "FROM by_repo"))
 
@@ -134,7 +140,10 @@ def _waits(db: Database, view: str, periods: list[Period]) -> Iterator[tuple[int
 
 
 def _estimated_median(lengths: list[int]) -> float | None:
-    """`lengths` are sorted: twice the seconds, plus one for a wait that is still running."""
+    """The Kaplan-Meier median, in hours.
+
+    `lengths` are sorted: twice the seconds, plus one for a wait that is still running.
+    """
     still_waiting = 1.0
     for left, length in zip(range(len(lengths), 0, -1), lengths, strict=True):
         if not length & 1:

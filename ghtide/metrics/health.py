@@ -12,16 +12,27 @@ from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import now
-from ghtide.metrics.catalogue import BY_NAME, IN_LABEL, METRICS, OF_PULL_CLOSINGS, WITH_OPEN, Metric
+from ghtide.intervals import Span, seconds
+from ghtide.metrics.catalogue import (
+    BY_NAME,
+    IN_LABEL,
+    METRICS,
+    OF_PULL_CLOSINGS,
+    RELEASES,
+    TALK,
+    WITH_OPEN,
+    Metric,
+    Row,
+    Status,
+    as_table,
+)
+from ghtide.metrics.coverage import CLOSING_UNDATED, MERGE_UNKNOWN, HistoryCoverage
 from ghtide.metrics.figures import By, Figure, Figures, Period, by_repo, figures, periods_of
 from ghtide.metrics.history import lives, lives_of_parts
-from ghtide.metrics.knowledge import CLOSING_UNDATED, MERGE_UNKNOWN, Knowledge
-from ghtide.metrics.needs import RELEASES, TALK
-from ghtide.metrics.rows import Row, as_table
-from ghtide.metrics.scope import Scope
-from ghtide.metrics.spans import BEGINNING, Span
+from ghtide.metrics.series import Scope
 from ghtide.query.database import Database
-from ghtide.query.selection import reused_names, selected
+from ghtide.query.histories import BEGINNING
+from ghtide.query.selection import reused_names, selected, with_whole_histories
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
@@ -63,7 +74,7 @@ def health_of(
     snapshot: Snapshot, settings: Settings, ignore: Iterable[str] = (), public: bool = False
 ) -> Iterator["Health"]:
     """The health of the selected repositories. For the `public`, private ones do not exist."""
-    event_filter = selected(settings, snapshot, public=public)
+    event_filter = with_whole_histories(selected(settings, snapshot, public=public))
     authors = [ignore] if isinstance(ignore, str) else list(ignore)
     with lives(snapshot, event_filter, _ignored(event_filter, *authors)) as db:
         yield Health(db, snapshot, event_filter)
@@ -76,7 +87,7 @@ def health_of_each(
 
     The `public` gets no entry without public items, since its name may be private.
     """
-    event_filter = selected(settings, snapshot, public=public)
+    event_filter = with_whole_histories(selected(settings, snapshot, public=public))
     found = {}
     with lives_of_parts(snapshot, event_filter, _ignored(event_filter)) as narrowed:
         for entry in sorted(event_filter.repos):
@@ -94,32 +105,35 @@ def _ignored(event_filter: Filter, *authors: str) -> frozenset[str]:
 
 
 def _range(event_filter: Filter, first: int, until: int) -> Span:
-    """An open end is that of what the lake knows. The range is never empty."""
-    if (
-        event_filter.start and event_filter.start.year == MAXYEAR
-    ):  # its periods would end beyond the calendar
+    """The filter's range, with open ends closed by what the lake knows. It is never empty."""
+    asked_start, asked_end = event_filter.start, event_filter.end
+    if asked_start and asked_start.year == MAXYEAR:  # its periods would end beyond the calendar
         raise UsageError(f"the range starts in {MAXYEAR}; give a --from that has come")
-    present = max(until, int(now().timestamp()))
-    end = min(int(event_filter.end.timestamp()), present) if event_filter.end else until
-    start = max(
-        BEGINNING,
-        int(event_filter.start.timestamp()) if event_filter.start else min(first, end - 1),
-    )
-    if start >= end and not event_filter.end:
+    present = max(until, seconds(now()))
+    end = min(seconds(asked_end), present) if asked_end else until
+    start = max(BEGINNING, seconds(asked_start) if asked_start else min(first, end - 1))
+    if start >= end and not asked_end:
         end = present
     return start, max(end, start + 1)
 
 
+def _status(is_whole: bool, is_seen: bool) -> Status:
+    """A figure's coverage. One that is not whole, and of which nothing was seen, is unknown."""
+    if is_whole:
+        return "complete"
+    return "incomplete" if is_seen else "unknown"
+
+
 class Health:
-    """The range runs from `start` to `end`, and the lake's knowledge stops at `until`."""
+    """The ready-made metrics from `start` to `end`. What the lake knows stops at `until`."""
 
     def __init__(self, db: Database, snapshot: Snapshot, event_filter: Filter) -> None:
         self._db, self._event_filter = db, event_filter
         [(first, last, self._undated_from)] = db.sql(_EXTENT).fetchall()
-        self.knowledge = Knowledge(db, "lives", snapshot, event_filter, last)
+        self.coverage = HistoryCoverage(db, "lives", snapshot, event_filter, last)
         self.is_empty = first is None
-        since, until = self.knowledge.watched() or (0, 0)
-        self.until = max(last or 0, until) or int(now().timestamp())
+        since, until = self.coverage.watched() or (0, 0)
+        self.until = max(last or 0, until) or seconds(now())
         self.start, self.end = _range(event_filter, first or since, self.until)
 
     def skip_until(self, time: int) -> None:
@@ -127,74 +141,108 @@ class Health:
         if not self._event_filter.start:
             self.start = min(max(self.start, time), self.end - 1)
 
+    def hold_a_period(self, by: By) -> None:
+        """Widens the open ends of a range that holds no whole period to those of its periods.
+
+        The total of a few hours is then judged as their day is.
+        """
+        periods = periods_of(self.start, self.end, by)
+        if any(self.start <= start and end <= self.end for start, end in periods):
+            return
+        if not self._event_filter.start:
+            self.start = periods[0].start
+        if not self._event_filter.end:
+            self.end = periods[-1].end
+
     def rows(self, by: By | None, brief: bool = False) -> list[Row]:
-        """Of the waiting times, `brief` gives only the estimates, which is all that charts show."""
+        """A row for each metric and period. Of waiting times, `brief` gives only the estimates."""
+        periods = periods_of(self.start, self.end, by)
+        start = self.start if self._event_filter.start else periods[0].start
         seen_until = min(self.end, self.until)
         found: dict[Period, Figures] = {}
-        if self.start < seen_until:
-            found = figures(self._db, self.start, seen_until, by, brief)
+        if start < seen_until:
+            found = figures(self._db, start, seen_until, by, brief)
         by_start = {period.start: of_period for period, of_period in found.items()}
         metrics = [one for one in METRICS if not (brief and one.name + WITH_OPEN in BY_NAME)]
         return [
             row
-            for period in periods_of(self.start, self.end, by)
+            for period in periods
             for row in self._rows_of(metrics, period, by_start.get(period.start, {}))
         ]
 
     def by_repo(self) -> list[tuple[str, list[Row]]]:
-        """A few metrics for each repository, with the coverage that all of them have together."""
+        """A few metrics for each repository, with that repository's own coverage."""
         metrics, whole_range = [BY_NAME[name] for name in _COMPARED], Period(self.start, self.end)
         return [
-            (repo, list(self._rows_of(metrics, whole_range, found)))
+            (repo, list(self._rows_of(metrics, whole_range, found, repo)))
             for repo, found in by_repo(self._db, self.start, self.end)
         ]
 
-    def _rows_of(self, metrics: list[Metric], period: Period, found: Figures) -> Iterator[Row]:
+    def _rows_of(
+        self, metrics: list[Metric], period: Period, found: Figures, repo: str | None = None
+    ) -> Iterator[Row]:
         labels = sorted(label for _, label in found if label is not None)
         merges_unknown = found.get(("merges_unknown", None), Figure()).value
         # A period that --from or --to cuts is judged by the part that was asked for.
         start = max(period.start, self.start) if self._event_filter.start else period.start
         end = min(period.end, self.end) if self._event_filter.end else period.end
         needs = {metric.need for metric in metrics}
-        shares = {need: self.knowledge.known(need).share(start, end) for need in needs}
+        known = {need: self.coverage.known(need, repo) for need in needs}
+        shares = {need: times.share(start, end) for need, times in known.items()}
         for metric in metrics:
             covered = int(shares[metric.need] * 10_000) / 10_000
+            is_covered = covered == 1 and not self._may_have_undated_closing(metric, end)
+            knows_waiting = is_covered and known[metric.need].share(BEGINNING, start) == 1
+            if metric.of_merges and merges_unknown:
+                is_covered = False
             for label in labels if metric.name == IN_LABEL else [None]:
                 figure = found.get((metric.name, label)) or Figure(0 if metric.is_count else None)
                 value = figure.value and round(figure.value, 4)
-                head = period.start, metric.name, label
-                doubtful = figure.unsure or (metric.of_merges and merges_unknown)
-                doubtful = doubtful or self._may_have_undated_closing(metric, end)
-                if covered == 1 and not doubtful and self._knows_beyond(metric, start, end, value):
-                    yield Row(*head, value, figure.waiting, "complete", covered, None)
-                    continue
-                fill = self.knowledge.fill(metric.need, start, end)
-                if value or (value == 0 and not metric.is_count):
-                    yield Row(*head, value, figure.waiting or None, "incomplete", covered, fill)
-                else:
-                    yield Row(*head, None, figure.waiting or None, "unknown", covered, fill)
+                is_whole = is_covered and not figure.unsure
+                if is_whole:
+                    basis = self._basis(metric, start, end, value, found)
+                    is_whole = known[metric.need].share(*basis) == 1
+                status = _status(is_whole, bool(value) if metric.is_count else value is not None)
+                waiting, waiting_status = None, None
+                if metric.has_waiting:
+                    waiting_status = _status(knows_waiting, bool(figure.waiting))
+                    waiting = None if waiting_status == "unknown" else figure.waiting or 0
+                yield Row(
+                    period.start,
+                    metric.name,
+                    label,
+                    None if status == "unknown" else value,
+                    waiting,
+                    status,
+                    covered,
+                    None if is_whole else self.coverage.fill(metric.need, start, end, repo),
+                    waiting_status,
+                )
 
     def _may_have_undated_closing(self, metric: Metric, end: int) -> bool:
-        """Such a closing may belong in any period after the earliest time that it can have."""
+        """Whether a closing of unknown time may belong in the period that ends then."""
         if self._undated_from is None or metric.name not in OF_PULL_CLOSINGS:
             return False
         return bool(self._undated_from < (self.end if metric.reach == "future" else end))
 
-    def _knows_beyond(self, metric: Metric, start: int, end: int, value: float | None) -> bool:
-        """Whether the times outside its period, on which a value also rests, are known."""
-        if metric.reach == "period":
-            return True
-        known = self.knowledge.known(metric.need)
+    def _basis(
+        self, metric: Metric, start: int, end: int, value: float | None, found: Figures
+    ) -> Span:
+        """The range on which a period's value rests, which may reach beyond the period."""
         if metric.reach == "past":
-            return known.share(BEGINNING, start) == 1
-        # The waits are followed until half of them have ended.
-        followed = self.end if value is None else min(self.end, end + int(3600 * value))
-        return known.share(end, followed) == 1
+            return BEGINNING, end
+        if metric.reach == "future":  # the waits are followed until half of them have ended
+            return start, self.end if value is None else min(self.end, end + int(3600 * value))
+        if metric.reach == "last_release":
+            previous = found.get(("previous_release", None), Figure()).value
+            return min(start, int(previous or start)), end
+        return start, end
 
     def warnings(self) -> list[str]:
+        """What the figures of the range may lack, and the commands that would fill it."""
         if self.is_empty:
-            return [self.knowledge.nothing(), *reused_names(self._event_filter)]
-        found = self.knowledge.explain(TALK, self.start, self.end, past=True)
+            return [self.coverage.no_items_warning(), *reused_names(self._event_filter)]
+        found = self.coverage.warnings(TALK, self.start, self.end, past=True)
         found += reused_names(self._event_filter)
         [counts] = self._db.execute(_UNKNOWNS, [self.start, self.end]).fetchall()
         lacks = (
@@ -208,7 +256,7 @@ class Health:
             for count, (noun, lack) in zip(counts, lacks, strict=True)
             if count
         ]
-        if self.knowledge.known(RELEASES).share(self.start, self.end) < 1:
-            fill = self.knowledge.fill(RELEASES, self.start, self.end)
+        if self.coverage.known(RELEASES).share(self.start, self.end) < 1:
+            fill = self.coverage.fill(RELEASES, self.start, self.end)
             found.append(f"releases come only from events; '{fill}' would read those")
         return found

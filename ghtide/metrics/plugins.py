@@ -1,7 +1,11 @@
-"""Feeds plugins the history in order, and gathers their points."""
+"""Loads plugins, feeds them the history in order, and gathers their points."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
@@ -9,13 +13,14 @@ import pyarrow as pa
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.times import utc
-from ghtide.metrics.loading import METHODS, load_plugins
-from ghtide.metrics.needs import TALK
+from ghtide.metrics.catalogue import TALK
 from ghtide.metrics.records import Comment, Issue, IssueEvent, Point
-from ghtide.metrics.scope import Scope
-from ghtide.metrics.series import Series, Source, from_history
+from ghtide.metrics.series import ItemHistory, Scope, Series, from_history
 from ghtide.stores.lake.schema import TIME
-from ghtide.usercode import describe
+from ghtide.usercode import describe, load_file
+
+GROUP = "ghtide.metrics"
+METHODS = ("receive_issue", "receive_issue_event", "receive_comment")
 
 _RESERVED = {"time", "name", "coverage", "fill"}
 _ISSUES = """
@@ -55,18 +60,74 @@ Receiver = Callable[[Any], None]
 def run_plugins(
     settings: Settings, plugins: Iterable[object], scope: Scope | None = None
 ) -> list[Series]:
-    """A plugin is a file, an entry point's name, a class, or an object with the methods."""
+    """Runs plugins over the selected history, and returns a series for each.
+
+    A plugin is a file, an entry point's name, a class, or an object with the methods.
+    """
     makers = load_plugins(plugins)
 
-    def make(source: Source) -> list[Series]:
+    def make(history: ItemHistory) -> list[Series]:
         running = [_Running(name, maker) for name, maker in makers.items()]
-        _feed(source, scope or Scope(), running)
-        return [plugin.series(source) for plugin in running]
+        _feed(history, scope or Scope(), running)
+        return [plugin.series(history) for plugin in running]
 
     return from_history(settings, make)
 
 
+def load_plugins(plugins: Iterable[object]) -> dict[str, object]:
+    """The plugins by name. Each is a class, an object or a module that has the methods."""
+    loaded = {}
+    for given in plugins:
+        if isinstance(given, str | Path):
+            name, plugin = _load(str(given))
+        else:
+            name, plugin = getattr(given, "__name__", type(given).__name__), given
+        if not _receives(plugin):
+            raise UsageError(f"the plugin {name!r} has none of {', '.join(METHODS)}")
+        if name in loaded:
+            raise UsageError(f"two plugins are called {name!r}; rename one")
+        loaded[name] = plugin
+    return loaded
+
+
+def _load(given: str) -> tuple[str, object]:
+    is_file = given.lower().endswith(".py") or os.sep in given
+    installed = None if is_file else entry_points(group=GROUP)
+    if installed is not None and given not in installed.names:
+        others = ", ".join(sorted(installed.names)) or "none"
+        raise UsageError(f"the plugin {given!r} is neither a .py file nor installed ({others} are)")
+    name = Path(given).stem if is_file else given
+    try:
+        if installed is None:
+            loaded = load_file(Path(given).expanduser(), f"ghtide_plugin_{name}")
+        else:
+            loaded = installed[given].load()
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot load the plugin {given!r}: {describe(error)}") from error
+    return name, _defined_in(loaded, given) if isinstance(loaded, ModuleType) else loaded
+
+
+def _defined_in(module: ModuleType, given: str) -> object:
+    """The module's one class with the methods, or else the module, which may have them too."""
+    classes = [
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == module.__name__ and _receives(value)
+    ]
+    leaves = {one for one in classes if not set(classes) & set(one.__subclasses__())}
+    if len(leaves) > 1:
+        names = ", ".join(sorted(one.__name__ for one in leaves))
+        raise UsageError(f"the plugin {given!r} defines {names}; give each a file of its own")
+    return leaves.pop() if leaves else module
+
+
+def _receives(plugin: object) -> bool:
+    return any(callable(getattr(plugin, method, None)) for method in METHODS)
+
+
 class _Running:
+    """One plugin during a run, with the points that it has returned."""
+
     def __init__(self, name: str, plugin: object) -> None:
         self._name = name
         self._points: list[dict[str, Any]] = []
@@ -106,7 +167,7 @@ class _Running:
         self._values.update(dict.fromkeys(point.values))
         self._points.append({"time": point.time, **point.tags, **point.values})
 
-    def series(self, source: Source) -> Series:
+    def series(self, history: ItemHistory) -> Series:
         tags, values = self._tags.keys(), self._values.keys()
         if taken := (tags & values) | ((tags | values) & _RESERVED):
             raise GhtideError(
@@ -115,7 +176,7 @@ class _Running:
             )
         columns = {"time": pa.array([point["time"] for point in self._points], TIME)}
         columns |= {name: self._column(name) for name in (*tags, *values)}
-        points = source.finished(pa.table(columns).sort_by("time"), TALK, past=False)
+        points = history.with_coverage(pa.table(columns).sort_by("time"), TALK)
         return Series(self._name, points, list(tags))
 
     def _column(self, name: str) -> pa.Array:
@@ -134,26 +195,23 @@ class _Running:
         )
 
 
-def _feed(source: Source, scope: Scope, running: list[_Running]) -> None:
+def _feed(history: ItemHistory, scope: Scope, running: list[_Running]) -> None:
     for_issues, for_events, for_comments = (
         [receiver for plugin in running for receiver in plugin.receivers(method)]
         for method in METHODS
     )
-    issues = source.rows(_ISSUES.format(scope=scope.condition("author"))) if for_issues else ()
+    issues = history.rows(_ISSUES.format(scope=scope.condition("author"))) if for_issues else ()
     for row in issues:
         issue = Issue(*row[:7], *(time and utc(time) for time in row[7:11]), *row[11:])
         for receive in for_issues:
             receive(issue)
 
     if for_events:
-        source.db.execute(_HOLD_REMARKS.format(body="body" if for_comments else "''"))
-    parts = [
-        part
-        for part, event_filter in ((_EVENTS, for_events), (_COMMENTS, for_comments))
-        if event_filter
-    ]
+        history.db.execute(_HOLD_REMARKS.format(body="body" if for_comments else "''"))
+    parts = [_EVENTS] if for_events else []
+    parts += [_COMMENTS] if for_comments else []
     query = " UNION ALL ".join(parts).format(scope=scope.condition("author", "actor"))
-    rows = source.rows(_IN_ORDER.format(query)) if parts else ()
+    rows = history.rows(_IN_ORDER.format(query)) if parts else ()
     for time, is_event, repo, number, name, detail, actor, inferred, text, undated, is_bot in rows:
         if is_event:
             event = IssueEvent(

@@ -3,20 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from ghtide.metrics.catalogue import BY_NAME
-from ghtide.metrics.rows import Row
+from ghtide.metrics.catalogue import BY_NAME, Row
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _HELP = {name: metric.meaning for name, metric in BY_NAME.items()} | {
     "complete": "1 if the lake holds all that a metric needs, and 0 if not",
     "waiting": "Items that are still waiting, and so are not in a metric's median",
+    "waiting_complete": "1 if the lake holds all the items that are still waiting, and 0 if not",
     "repositories_left_out": "Repositories beyond those that one scrape exposes",
 }
 
 
 def exposition(rows_by_repo: Mapping[str, Iterable[Row]], left_out: int = 0) -> str:
-    """All are gauges, since late events can lower any. What is unknown is absent, not zero."""
+    """The text of one scrape. A value that is unknown is absent, not zero.
+
+    All samples are gauges, since late events can lower any.
+    """
     samples: dict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
     for repo, rows in rows_by_repo.items():
         for row in rows:
@@ -25,6 +28,8 @@ def exposition(rows_by_repo: Mapping[str, Iterable[Row]], left_out: int = 0) -> 
             samples["complete"].append((about, int(row.coverage == "complete")))
             if row.value is not None:
                 samples[row.metric].append((labels, row.value))
+            if row.waiting_coverage:
+                samples["waiting_complete"].append((about, int(row.waiting_coverage == "complete")))
             if row.waiting is not None:
                 samples["waiting"].append((about, row.waiting))
     samples["repositories_left_out"].append(({}, left_out))

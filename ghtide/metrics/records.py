@@ -26,6 +26,8 @@ class Issue(msgspec.Struct, frozen=True, gc=False):
 
 
 class IssueEvent(msgspec.Struct, frozen=True, gc=False):
+    """Something that happened to an issue or a pull request."""
+
     repo: str
     number: int
     event: str
@@ -43,6 +45,8 @@ class IssueEvent(msgspec.Struct, frozen=True, gc=False):
 
 
 class Comment(msgspec.Struct, frozen=True, gc=False):
+    """A comment on an issue or a pull request, as it was last edited."""
+
     repo: str
     number: int
     id: str
@@ -55,6 +59,8 @@ class Comment(msgspec.Struct, frozen=True, gc=False):
 
 
 class Point(msgspec.Struct, frozen=True):
+    """What a plugin returns: some values at a time, with tags to group them by."""
+
     time: datetime
     tags: Mapping[str, str] = {}
     values: Mapping[str, int | float | bool | str | None] = {}

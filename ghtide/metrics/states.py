@@ -24,12 +24,15 @@ _VALID = "opened, closed, reopened, merged, commented, labeled:NAME or unlabeled
 
 
 class Term(NamedTuple):
+    """One condition of a state, with the events that start and end it."""
+
     starts: set[Match]
     ends: set[Match]
     inverted: bool
 
 
 def parse_event(text: str) -> Match:
+    """The event that `--event`, or a term of `--state`, names."""
     name, colon, label = text.partition(":")
     name = name.strip().lower()
     if name not in _OPPOSITES:
@@ -44,7 +47,7 @@ def parse_event(text: str) -> Match:
 
 
 def parse_state(text: str) -> list[Term]:
-    r"""Terms lie between commas. A comma in a label is written `\,`."""
+    r"""The terms of `--state`, which lie between commas. A comma in a label is written `\,`."""
     terms: list[Term] = []
     for written in re.split(r"(?<!\\),", text):
         written = written.replace(r"\,", ",").strip()
@@ -104,9 +107,9 @@ class Ages:
 def state_points(
     terms: Sequence[Term], percentiles: Sequence[int], events: Iterable[tuple[int, int, int]]
 ) -> Iterator[list[int]]:
-    """`events` are item, time and an index into `matches`, in time order.
+    """A point whenever a term of an item starts or ends, whether or not the count changes.
 
-    There is a point whenever a term of an item starts or ends, whether or not the count changes.
+    `events` are item, time and an index into `matches`, in time order.
     """
 
     # An item's terms are the bits of a number.

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from ghtide.config import Settings
-from ghtide.coverage import NO_MESSAGES, Coverage, coverage, filtered_blindly
-from ghtide.events.filter import Filter
+from ghtide.coverage import NO_MESSAGES, filtered_blindly
+from ghtide.coverage.model import Coverage, Fact, coverage, coverage_by_repo
+from ghtide.events.filter import Filter, follow
+from ghtide.events.names import Choice, Meaning
 from ghtide.events.pushdown import name_conditions, type_conditions
-from ghtide.events.renames import follow
-from ghtide.events.repositories import Choice
 from ghtide.query.database import Database, connect
 from ghtide.query.followed import as_kept
 from ghtide.query.names import look_up
@@ -30,6 +30,8 @@ _IS_PUBLIC = {
 
 
 class Sql(NamedTuple):
+    """SQL text with its named parameters. `&` joins two conditions."""
+
     text: str
     parameters: dict[str, Any]
 
@@ -50,6 +52,16 @@ def selected(settings: Settings, snapshot: Snapshot, *, public: bool = False) ->
         if entries
         else event_filter
     )
+
+
+def with_whole_histories(event_filter: Filter) -> Filter:
+    """The filter, with each owner's transferred repositories followed to their new owners."""
+
+    def widened(meaning: Meaning) -> Meaning:
+        names = meaning.names.union(*(one.found_by for one in meaning.departed))
+        return meaning._replace(repositories=meaning.repositories + meaning.departed, names=names)
+
+    return replace(event_filter, meanings=frozenset(map(widened, event_filter.meanings)))
 
 
 def watched(settings: Settings, snapshot: Snapshot) -> Filter:
@@ -104,19 +116,39 @@ def ledger_for(snapshot: Snapshot, event_filter: Filter) -> Ledger:
 
 
 @lru_cache(maxsize=8)  # a server is asked about the same range again and again
-def gaps(snapshot: Snapshot, event_filter: Filter, view: View = "events") -> Coverage:
-    recorded = metadata.read_forgotten(snapshot).mask(replace(event_filter, private_repos=False))
-    if view == "commits":
-        recorded = replace(recorded, types=frozenset({"PushEvent"}))
-    if event_filter.start:
-        recorded = replace(recorded, start=max(event_filter.start, FIRST_HOUR))
+def gaps(snapshot: Snapshot, event_filter: Filter, fact: Fact = "events") -> Coverage:
+    """How well the lake's ledger covers what the filter selects."""
     ledger = ledger_for(snapshot, event_filter.of_repos())
-    return coverage(ledger, recorded, metadata.retained_from(snapshot))
+    return coverage(ledger, _as_recorded(snapshot, event_filter), fact)
+
+
+def gaps_by_repo(
+    snapshot: Snapshot, event_filter: Filter, fact: Fact = "events"
+) -> dict[str, Coverage]:
+    """How well the ledger covers each entry of `repos`. Entries that are alike share one object."""
+    ledger = ledger_for(snapshot, event_filter.of_repos())
+    by_entry = coverage_by_repo(ledger, _as_recorded(snapshot, event_filter), fact)
+    redact = metadata.read_forgotten(snapshot).redact
+    return {entry: by_entry[redact(entry)] for entry in event_filter.repos}
+
+
+def _as_recorded(snapshot: Snapshot, event_filter: Filter) -> Filter:
+    """The filter as the ledger would hold it: no forgotten names, no time before the archive."""
+    start = event_filter.start and max(event_filter.start, FIRST_HOUR)
+    public = replace(event_filter, private_repos=False, start=start)
+    return metadata.read_forgotten(snapshot).mask(public)
 
 
 def warnings(snapshot: Snapshot, event_filter: Filter, view: View) -> list[str]:
-    """Why an answer from the view may be incomplete."""
-    found = gaps(snapshot, event_filter, view).warnings() + reused_names(event_filter)
+    """The reasons why an answer from the view may be incomplete."""
+    pushes = replace(event_filter, types=frozenset({"PushEvent"}))
+    found = gaps(snapshot, pushes if view == "commits" else event_filter).warnings()
+    return found + selection_warnings(snapshot, event_filter, view)
+
+
+def selection_warnings(snapshot: Snapshot, event_filter: Filter, view: View) -> list[str]:
+    """What the filter misses although the hours were read: namesakes, and commit messages."""
+    found = reused_names(event_filter)
     if (event_filter.keywords or view == "commits") and _lacks_messages(snapshot, event_filter):
         found.append(NO_MESSAGES)
     return found

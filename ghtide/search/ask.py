@@ -9,10 +9,10 @@ import pyarrow as pa
 from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter
-from ghtide.events.periods import Unit
-from ghtide.query.selection import warnings
+from ghtide.events.times import Unit
 from ghtide.search.corpus import Corpus, read_corpus
-from ghtide.search.counts import Unlisted, count, unlisted, view_of
+from ghtide.search.counts import Unlisted, count, unlisted
+from ghtide.search.coverage import search_warnings
 from ghtide.search.matches import all_matches
 from ghtide.search.terms import Terms, parse_places
 from ghtide.stores.lake.schema import TIME
@@ -65,6 +65,7 @@ def count_matches(
 def stream_matches(
     terms: Terms, settings: Settings, limit: int, consume: Callable[[pa.RecordBatchReader], T]
 ) -> T:
+    """Hands the newest matches to `consume`, and then logs their number and the gaps."""
     if limit < 0:
         raise UsageError(f"the limit cannot be {limit}; give a number of rows, or 0 for all")
 
@@ -87,9 +88,9 @@ def stream_matches(
 def _summarise(
     corpus: Corpus, terms: Terms, event_filter: Filter, total: int, unseen: Unlisted | None
 ) -> None:
-    for warning in warnings(corpus.snapshot, event_filter, view_of(terms)):
+    for warning in search_warnings(corpus, terms, event_filter):
         log.warning("%s", warning)
     found = f"{total:,} {'match' if total == 1 else 'matches'}"
     log.info("%s", f"{found}; {unseen.describe()}" if unseen else found)
-    if unseen and unseen.pushes and view_of(terms) == "commits":
+    if unseen and unseen.pushes and terms.only_messages:
         log.info("'--in all' searches titles, bodies, comments and release notes too")

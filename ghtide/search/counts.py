@@ -1,15 +1,15 @@
 """How many matches there are, when and where, and what a search could not see."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from ghtide.events.filter import Filter
-from ghtide.events.periods import Unit, floor, starts, unit_for
-from ghtide.events.times import utc
-from ghtide.query import selection
+from ghtide.events.times import Unit, floor_period, next_period, period_starts, unit_for, utc
+from ghtide.intervals import Intervals, seconds
 from ghtide.query.selection import View, where
 from ghtide.search.corpus import Corpus
+from ghtide.search.coverage import known_times, stored_span
 from ghtide.search.matches import matches
 from ghtide.search.terms import Terms
 from ghtide.wording import counted
@@ -35,25 +35,21 @@ WHERE unlisted IS DISTINCT FROM 0 AND {condition}
   AND key NOT IN (SELECT key FROM outcomes_files WHERE outcome = 'enriched')
 GROUP BY hour
 """
-_PUBLIC_SPAN = """
-SELECT epoch(min(created_at))::BIGINT AS first, epoch(max(created_at))::BIGINT AS last
-FROM events WHERE public IS NOT false
-"""
-_SECOND = timedelta(seconds=1)
 
 
 class Unlisted(NamedTuple):
-    """Of the pushes that a filter selects, what no search can see."""
+    """The commits of the selected pushes that no search can see."""
 
     commits: int
-    """Those beyond the ones that their pushes list."""
+    """How many commits the pushes had beyond those that they list."""
     listed: int
     pushes: int
-    """Those that neither list their commits nor say how many they had."""
+    """How many pushes neither list their commits nor say how many they had."""
     blind_hours: list[datetime]
     """The hours of those pushes."""
 
     def describe(self) -> str:
+        """The unlisted commits in a sentence."""
         total = self.commits + self.listed
         text = "the pushes list all their commits"
         if self.commits:
@@ -68,12 +64,16 @@ class Unlisted(NamedTuple):
 
 
 class Period(NamedTuple):
+    """The matches of one period, and whether the lake may lack some."""
+
     start: datetime
     matches: int
     incomplete: bool
 
 
 class Counts(NamedTuple):
+    """The matches of a search: in all, by period and by repository."""
+
     total: int
     unit: Unit
     periods: list[Period]
@@ -84,7 +84,7 @@ class Counts(NamedTuple):
 
 
 def count(corpus: Corpus, terms: Terms, event_filter: Filter, unit: Unit | None = None) -> Counts:
-    """Without a `unit`, periods are as short as a chart can show."""
+    """Counts a search's matches. Without a `unit`, periods are as short as a chart can show."""
     query, parameters = matches(corpus, terms, event_filter)
     rows = corpus.table(_COUNTS.format(matches=query), parameters).to_pylist()
     by_hour = {utc(row["hour"]): row["count"] for row in rows if row["repo"] is None}
@@ -92,23 +92,29 @@ def count(corpus: Corpus, terms: Terms, event_filter: Filter, unit: Unit | None 
     top.sort(key=lambda entry: (-entry[1], entry[0]))
 
     unseen = unlisted(corpus, event_filter) if "message" in terms.places else None
-    gaps = selection.gaps(corpus.snapshot, event_filter, view_of(terms))
-    gap_hours = gaps.unread + gaps.missing + gaps.failed + gaps.thin + gaps.narrower + gaps.dropped
-    gap_hours += gaps.lossy
-    times = [*by_hour, *_stored_span(corpus, event_filter)]
+    known = known_times(corpus.snapshot, terms, event_filter)
+    known -= Intervals.of_hours(unseen.blind_hours if unseen else [])
+    times = list(by_hour)
+    for start, end in stored_span(corpus, event_filter):
+        times += [utc(start), utc(end - 1)]
     unit = unit or (unit_for(min(times), max(times)) if times else "day")
     counts: Counter[datetime] = Counter()
     for hour, number in by_hour.items():
-        counts[floor(hour, unit)] += number
-    lacking = {floor(hour, unit) for hour in gap_hours + (unseen.blind_hours if unseen else [])}
-    periods = [
-        Period(start, counts[start], start in lacking)
-        for start in (starts(min(times), max(times), unit) if times else ())
-    ]
+        counts[floor_period(hour, unit)] += number
+
+    periods = []
+    for period in period_starts(min(times), max(times), unit) if times else ():
+        # A period that --from or --to cuts is judged by the part that was asked for.
+        since = max(period, event_filter.start or period)
+        following = next_period(period, unit)
+        until = min(following, event_filter.end or following)
+        is_whole = known.share(seconds(since), seconds(until)) == 1
+        periods.append(Period(period, counts[period], not is_whole))
     return Counts(counts.total(), unit, periods, top, unseen)
 
 
 def unlisted(corpus: Corpus, event_filter: Filter) -> Unlisted:
+    """Counts the commits that the selected pushes do not list."""
     condition, parameters = where(event_filter, "events")
     hours = corpus.table(_UNLISTED.format(condition=condition), parameters).to_pylist()
     if event_filter.keywords:  # they choose whole pushes, and all that those list counts
@@ -126,18 +132,3 @@ def unlisted(corpus: Corpus, event_filter: Filter) -> Unlisted:
 
 def view_of(terms: Terms) -> View:
     return "commits" if terms.places == {"message"} else "events"
-
-
-def _stored_span(corpus: Corpus, event_filter: Filter) -> list[datetime]:
-    """The first and last second of the range that the lake reaches over, if any."""
-    if not (files := corpus.snapshot.files("events")):
-        return []
-    first, last = min(file.first for file in files), max(file.last for file in files)
-    if corpus.hides_events(event_filter):  # their times are not to be shown either
-        [span] = corpus.table(_PUBLIC_SPAN, {}).to_pylist()
-        if span["first"] is None:
-            return []
-        first, last = utc(span["first"]), utc(span["last"])
-    start, end = max(first, event_filter.start or first), last + _SECOND
-    end = min(end, event_filter.end or end)
-    return [start, max(start, end - _SECOND)] if start < end else []

@@ -1,7 +1,6 @@
 """The rows that a search matches."""
 
 import re
-from collections.abc import Iterator
 from importlib.resources import files
 
 import pyarrow as pa
@@ -52,34 +51,37 @@ _SHOWN = (
 
 
 def matches(corpus: Corpus, terms: Terms, event_filter: Filter) -> Sql:
-    """A query for them, in no order."""
-    parts = list(_parts(corpus, terms, event_filter))
+    """A query for the matches in all the places searched, in no order."""
+    parts = []
+    if "message" in terms.places:
+        condition = corpus.holding(terms, "message") & where(event_filter, "commits")
+        firsts = "" if terms.all_pushes else _first_pushes(corpus, event_filter)
+        parts.append(Sql(_COMMITS.format(condition=condition.text) + firsts, condition.parameters))
+    if not terms.only_messages:
+        parts.append(text_matches(corpus, terms, event_filter))
     parameters = {name: value for part in parts for name, value in part.parameters.items()}
     return Sql(" UNION ALL ".join(f"({part.text})" for part in parts), parameters)
 
 
-def _parts(corpus: Corpus, terms: Terms, event_filter: Filter) -> Iterator[Sql]:
+def text_matches(corpus: Corpus, terms: Terms, event_filter: Filter) -> Sql:
+    """A query for the matches other than commit messages."""
     holds = corpus.holding(terms, "message")
-    if "message" in terms.places:
-        condition = holds & where(event_filter, "commits")
-        firsts = "" if terms.all_pushes else _first_pushes(corpus, event_filter)
-        yield Sql(_COMMITS.format(condition=condition.text) + firsts, condition.parameters)
-    if places := sorted(terms.places - {"message"}):
-        condition = holds & where(replace(event_filter, private_repos=True), "events")
-        texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
-        # A text's author need not be the actor of the event that carries it.
-        by_anyone = replace(
-            event_filter, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
-        )
-        events = where(by_anyone, "events") & _HAS_TEXTS & _may_hold(terms)
-        register_fields(corpus.db, "told", _TEXT_FIELDS, *events)
-        query = _TEXTS.format(texts=texts, condition=condition.text)
-        # A page and its trend ask one after the other, and reading payloads is the slow part.
-        table = f'"texts {hash((terms, event_filter))}"'
-        create = f"CREATE TEMP TABLE IF NOT EXISTS {table} AS {query}"
-        own = {"places": places, "private": event_filter.private_repos}
-        corpus.db.execute(create, condition.parameters | own)
-        yield Sql(f"FROM {table}", {})
+    condition = holds & where(replace(event_filter, private_repos=True), "events")
+    texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
+    # A text's author need not be the actor of the event that carries it.
+    by_anyone = replace(
+        event_filter, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
+    )
+    events = where(by_anyone, "events") & _HAS_TEXTS & _may_hold(terms)
+    register_fields(corpus.db, "told", _TEXT_FIELDS, *events)
+    query = _TEXTS.format(texts=texts, condition=condition.text)
+    # A page, its trend and its warnings ask one after the other, and reading payloads is slow.
+    table = f'"texts {hash((terms, event_filter))}"'
+    own = {"places": sorted(terms.places - {"message"}), "private": event_filter.private_repos}
+    corpus.db.execute(
+        f"CREATE TEMP TABLE IF NOT EXISTS {table} AS {query}", condition.parameters | own
+    )
+    return Sql(f"FROM {table}", {})
 
 
 def _first_pushes(corpus: Corpus, event_filter: Filter) -> str:
@@ -115,19 +117,21 @@ def _literal_in(pattern: str) -> str:
 
 
 def columns_for(terms: Terms) -> list[str]:
-    return COLUMNS if terms.places == {"message"} else WIDER
+    """The columns of a search's rows."""
+    return COLUMNS if terms.only_messages else WIDER
 
 
 def page_of_matches(
     corpus: Corpus, terms: Terms, event_filter: Filter, size: int, after: str | None = None
 ) -> Page:
+    """One page of matches, newest first."""
     return read_page(corpus, _SHOWN, matches(corpus, terms, event_filter), size, after)
 
 
 def all_matches(
     corpus: Corpus, terms: Terms, event_filter: Filter, limit: int | None = None
 ) -> tuple[pa.RecordBatchReader, int]:
-    """The newest `limit` of them, and how many there are in all."""
+    """The newest `limit` matches, and how many there are in all."""
     query, parameters = matches(corpus, terms, event_filter)
     [(total,)] = corpus.db.execute(f"CREATE TEMP TABLE matched AS {query}", parameters).fetchall()
     newest = f"""

@@ -9,8 +9,11 @@ import pyarrow as pa
 from msgspec import Meta
 
 from ghtide.errors import UsageError
-from ghtide.query.selection import Sql
+from ghtide.events.event import Event
+from ghtide.events.filter import Filter
+from ghtide.query.selection import Sql, where
 from ghtide.search.corpus import Corpus
+from ghtide.stores.lake.columns import events_from
 
 _Place = tuple[Annotated[datetime, Meta(tz=True)], str, Annotated[int, Meta(ge=0, le=2**31)]]
 # The first test says nothing new, but lets DuckDB skip whole row groups.
@@ -18,16 +21,26 @@ _AFTER = """
 created_at <= $time::TIMESTAMPTZ
 AND (created_at, key, position) < ($time::TIMESTAMPTZ, $key::VARCHAR, $position::BIGINT)
 """
+_WHOLE = """
+SELECT key, id, type, action, created_at, repo_id, repo, actor_id, actor, org_id, org, public,
+       payload, other
+FROM events
+WHERE created_at BETWEEN $first::TIMESTAMPTZ AND $last::TIMESTAMPTZ
+  AND key IN (SELECT unnest($keys))
+ORDER BY created_at DESC, key DESC
+"""
 
 
 class Page(NamedTuple):
+    """The rows of one page."""
+
     rows: pa.Table
     next: str | None
     """What to give as `after` for the next page, if there is one."""
 
 
 def read_page(corpus: Corpus, columns: str, source: Sql, size: int, after: str | None) -> Page:
-    """`source` has `created_at`, `key` and `position`, which together tell its rows apart."""
+    """A page of a query's rows, which `created_at`, `key` and `position` must tell apart."""
     condition = _after(after) if after else Sql("true", {})
     rows = corpus.table(
         f"""
@@ -45,6 +58,20 @@ def read_page(corpus: Corpus, columns: str, source: Sql, size: int, after: str |
         ]
         next = urlsafe_b64encode(msgspec.msgpack.encode(place)).decode().rstrip("=")
     return Page(rows.slice(0, size).drop_columns(["last_key", "last_position"]), next)
+
+
+def page_of_events(
+    corpus: Corpus, event_filter: Filter, size: int, after: str | None = None
+) -> tuple[list[Event], str | None]:
+    """A page of events, and the next one's `after`. Keys are chosen first, to read few payloads."""
+    condition, parameters = where(event_filter, "events")
+    source = Sql(f"SELECT created_at, key, 0 AS position FROM events WHERE {condition}", parameters)
+    chosen, next = read_page(corpus, "created_at, key", source, size, after)
+    if not chosen.num_rows:
+        return [], None
+    last, first = (chosen["created_at"][end].as_py().isoformat() for end in (0, -1))
+    rows = corpus.table(_WHOLE, {"first": first, "last": last, "keys": chosen["key"].to_pylist()})
+    return events_from(rows), next
 
 
 def _after(mark: str) -> Sql:

@@ -61,9 +61,10 @@ _FIRST_STRETCH, _LONGEST_STRETCH = 50_000, 1_000_000  # events
 def find_pushes(
     corpus: Corpus, field: str, terms: Terms, limit: int, private: bool
 ) -> Iterator[list[bytes]]:
-    """Each as JSON, newest first. A `limit` of 0 means all, and `private` adds private pushes.
+    """The matching pushes as JSON, newest first. A `limit` of 0 means all.
 
-    One stretch of time is read after another, so memory is bounded and a limit ends it early.
+    `private` adds private pushes. One stretch of time is read after another, so memory is bounded
+    and a limit ends it early.
     """
     _check_field(field)
     condition, parameters = corpus.holding(terms, _OF_PUSH.get(field) or _OF_COMMIT[field])
@@ -97,7 +98,7 @@ def _check_field(field: str) -> None:
 
 
 def _stretches(snapshot: Snapshot) -> Iterator[tuple[datetime, datetime]]:
-    """They cover all time, newest first, and start where files do."""
+    """Ranges that cover all time, newest first, and start where files do."""
     end, held, enough = datetime.max.replace(tzinfo=UTC), 0, _FIRST_STRETCH
     for file in sorted(snapshot.files("events"), key=lambda file: file.first, reverse=True)[:-1]:
         held += file.rows

@@ -11,19 +11,33 @@ _LEAST_LOGARITHMIC = 0.1
 
 
 class Period(NamedTuple):
+    """A step of a chart's time axis. An incomplete one is shaded."""
+
     label: str
     incomplete: bool = False
     href: str | None = None
 
 
 class Series(NamedTuple):
+    """One line of a chart, or one colour of its bars."""
+
     name: str
     values: Sequence[float | None]
     """One for each period. `None` is unknown, and is not drawn as zero."""
+    coverage: Sequence[str] = ()
+    """The status of each value, where the series of one period can differ in that."""
+
+    def describe(self, position: int, period: Period) -> str:
+        """The value of a period in words, for its tooltip."""
+        value = self.values[position]
+        status = self.coverage[position] if self.coverage else None
+        if value is None and (status == "complete" or not period.incomplete):
+            return "none"
+        return f"{figure(value)} (incomplete)" if status == "incomplete" else figure(value)
 
 
 class Chart(NamedTuple):
-    """In the drawing, each period is 1 wide and the top of the scale is 100 high."""
+    """A chart over time. As drawn, each period is 1 wide and the scale is 100 high."""
 
     title: str
     periods: Sequence[Period]
@@ -34,6 +48,7 @@ class Chart(NamedTuple):
 
     @property
     def known(self) -> list[float]:
+        """The values of all series that are not unknown."""
         return [value for one in self.series for value in one.values if value is not None]
 
     @property
@@ -43,7 +58,7 @@ class Chart(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        """Those of the first and the last period, and of evenly spaced ones between."""
+        """The axis labels: of the first and the last period, and evenly spaced ones between."""
         last = len(self.periods) - 1
         gaps = max((n for n in range(1, _MOST_LABELS) if last % n == 0 and n <= last), default=0)
         return [self.periods[last * n // (gaps or 1)].label for n in range(gaps + 1)]

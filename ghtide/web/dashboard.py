@@ -10,12 +10,11 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from ghtide.config import Settings
-from ghtide.events.periods import floor
-from ghtide.events.times import utc
-from ghtide.metrics.catalogue import IN_LABEL, WITH_OPEN
+from ghtide.events.times import floor_period, utc
+from ghtide.intervals import seconds
+from ghtide.metrics.catalogue import IN_LABEL, WITH_OPEN, Row
 from ghtide.metrics.figures import By
 from ghtide.metrics.health import Health, health_of
-from ghtide.metrics.rows import Row
 from ghtide.query.database import connect
 from ghtide.query.selection import selected, where
 from ghtide.stores.lake.reader import reading
@@ -68,6 +67,8 @@ _PLOTS = [
 
 
 class Dashboard(NamedTuple):
+    """The figures, charts and warnings of some repositories over a range."""
+
     subject: str
     is_empty: bool
     is_known: bool
@@ -75,6 +76,7 @@ class Dashboard(NamedTuple):
     start: datetime
     end: datetime
     by: By
+    first_period: datetime
     totals: dict[str, Row]
     labels: list[Row]
     charts: list[Chart]
@@ -113,6 +115,7 @@ def dashboard(
             start=utc(health.start),
             end=utc(health.end),
             by=by,
+            first_period=floor_period(utc(health.start), by),
             totals={row.metric: row for row in totals if row.metric != IN_LABEL},
             labels=sorted(
                 (row for row in totals if row.metric == IN_LABEL),
@@ -148,13 +151,16 @@ def _has_events(snapshot: Snapshot, settings: Settings, public: bool) -> bool:
 
 
 def _fit_range(health: Health, by: By | None) -> By:
+    """Fits the open ends of the range to a chart, and returns the length of its periods."""
     # Of the years before the lake was begun, it has only a few items that were touched since.
-    if watched := health.knowledge.watched():
+    watched = health.coverage.watched()
+    if watched:
         health.skip_until(watched[0])
     days = (health.end - health.start) / _DAY
     by = by or next((unit for unit in _DAYS if days <= _FEW_PERIODS * _DAYS[unit]), "month")
     earliest = utc(health.end - _MOST_PERIODS * _DAYS[by] * _DAY)
-    health.skip_until(int(floor(earliest, by).timestamp()))
+    health.skip_until(seconds(floor_period(earliest, by)))
+    health.hold_a_period(by)
     return by
 
 
@@ -172,7 +178,7 @@ def _charts(rows: list[Row], by: By) -> list[Chart]:
             for label, *of_period in zip(labels, *columns, strict=True)
         ]
         series = [
-            Series(name, [row.value for row in column])
+            Series(name, [row.value for row in column], [row.coverage for row in column])
             for name, column in zip(metrics, columns, strict=True)
         ]
         of_waits = all(metric.endswith(WITH_OPEN) for metric in metrics.values())

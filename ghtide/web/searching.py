@@ -6,14 +6,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
-from ghtide.events.periods import following
-from ghtide.events.times import iso
-from ghtide.query.selection import warnings
+from ghtide.events.times import iso, next_period
 from ghtide.search.corpus import Corpus
-from ghtide.search.counts import Counts, count, view_of
-from ghtide.search.excerpts import excerpt
+from ghtide.search.counts import Counts, count
+from ghtide.search.coverage import search_warnings
 from ghtide.search.matches import page_of_matches
-from ghtide.search.terms import parse_places
+from ghtide.search.terms import excerpt, parse_places
 from ghtide.web.charts import Chart, Period, Series
 from ghtide.web.pages import render
 from ghtide.web.problems import describe
@@ -33,6 +31,8 @@ class _Asked(Paged, Search):
 
 @router.get("/search")
 def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) -> Response:
+    """The search form, with a page of matches and their trend."""
+
     def read(corpus: Corpus) -> dict[str, Any]:
         terms, event_filter = asked.terms(), asked.event_filter(request, corpus.snapshot)
         counts = count(corpus, terms, event_filter)
@@ -42,7 +42,7 @@ def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) 
             "trend": _trend(counts, event_filter, asked),
             "matches": [(row, excerpt(row["message"], terms)) for row in page.rows.to_pylist()],
             "next": page.next,
-            "warnings": warnings(corpus.snapshot, event_filter, view_of(terms)),
+            "warnings": search_warnings(corpus, terms, event_filter),
         }
 
     status, problem, found = 200, None, None
@@ -58,10 +58,10 @@ def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) 
 
 
 def _trend(counts: Counts, event_filter: Filter, asked: Search) -> Chart:
-    """Each bar leads to its own matches."""
+    """A chart of the matches over time, in which each bar links to its own matches."""
     periods = []
     for start, _, incomplete in counts.periods:
-        end = following(start, counts.unit)
+        end = next_period(start, counts.unit)
         span = {
             "from": iso(max(start, event_filter.start or start)),
             "to": iso(min(end, event_filter.end or end)),

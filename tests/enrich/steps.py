@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import ghtide
-from ghtide.coverage import histories
 from ghtide.events.times import iso
-from ghtide.stores.lake.metadata import read_ledger
+from ghtide.query.histories import fetched_histories
 from ghtide.stores.lake.table import Lake
 from tests.support.cli import rows
 from tests.support.events import event
@@ -92,7 +91,11 @@ def history(store="ghtide-data"):
 
 
 def whole(store="ghtide-data"):
-    return histories(read_ledger(Lake.open(store).snapshot))
+    """The one span that each repository's fetched history vouches for."""
+    spans = {}
+    for repo, fetched in fetched_histories(Lake.open(store).snapshot).items():
+        [spans[repo]] = fetched.openings.times()
+    return spans
 
 
 def until_done(job, most=60):

@@ -9,7 +9,7 @@ from devtools.emulators import ROOT
 from ghtide.demo import END, run_demo
 from ghtide.demo.history import add_history
 from ghtide.metrics.catalogue import BY_NAME, WITH_OPEN
-from ghtide.metrics.loading import GROUP
+from ghtide.metrics.plugins import GROUP
 from tests.metrics.histories import entry, figures, record
 from tests.support.cli import rows
 from tests.support.docs import examples, python, shell

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import ghtide
 from ghtide.enrichment.recorder import Recorder
 from ghtide.events.times import HOUR, iso
+from ghtide.metrics.catalogue import as_table
 from ghtide.metrics.health import health, health_of_each
 from ghtide.metrics.plugins import run_plugins
-from ghtide.metrics.rows import as_table
 from ghtide.sources.github import facts
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer

@@ -139,7 +139,9 @@ def test_random_moves_select_what_a_replay_of_them_gives(seed):
 
 
 def narrower(repo):
-    return [int((hour - HOUR_0) / HOUR) for hour in gaps(*asked(repos=[repo])).narrower]
+    return [
+        int((hour - HOUR_0) / HOUR) for hour in gaps(*asked(repos=[repo])).of("narrower").hours()
+    ]
 
 
 def moved_in_hour_2():

@@ -75,7 +75,7 @@ def test_the_owner_sees_them_without_a_flag(lake):
 def test_hours_that_left_them_out_are_no_gaps():
     run(write_hour(records()))
     snapshot = Lake.open("ghtide-data").snapshot
-    assert not gaps(snapshot, selected(ghtide.Settings(), snapshot)).narrower
+    assert not gaps(snapshot, selected(ghtide.Settings(), snapshot)).of("narrower")
 
 
 def test_fetched_texts_of_a_private_repository_stay_off_public_search():

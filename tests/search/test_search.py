@@ -9,8 +9,7 @@ import pytest
 
 import ghtide
 from ghtide.events.times import HOUR
-from ghtide.search.excerpts import excerpt
-from ghtide.search.terms import Terms
+from ghtide.search.terms import Terms, excerpt
 from tests.support.cli import cli, run
 from tests.support.docs import examples, shell
 from tests.support.events import event, hour_of_events, push, pushed, write_hour

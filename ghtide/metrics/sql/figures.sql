@@ -43,7 +43,8 @@ GROUP BY period;
 
 CREATE TEMP VIEW releasing AS
 SELECT period(time) AS period, count(*) AS releases,
-       median(since) / 86400 AS median_days_between_releases
+       median(since) / 86400 AS median_days_between_releases,
+       min(time - since) AS previous_release
 FROM (SELECT time, time - lag(time) OVER (ORDER BY time) AS since FROM published)
 GROUP BY ALL;
 

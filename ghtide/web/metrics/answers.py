@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 
 from ghtide.config import Settings
 from ghtide.events.times import floor_hour, now
+from ghtide.metrics.catalogue import Row
 from ghtide.metrics.health import health_of, health_of_each
 from ghtide.metrics.history import busiest
-from ghtide.metrics.rows import Row
 from ghtide.query.deadline import time_limit
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.web.dashboard import Dashboard, dashboard

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, Field
 
 from ghtide.events.names import parse_repo
+from ghtide.metrics.catalogue import as_table
 from ghtide.metrics.prometheus import CONTENT_TYPE, exposition
-from ghtide.metrics.rows import as_table
 from ghtide.query.formats import write_rows
 from ghtide.web.answers import MEDIA_TYPES, PROBLEMS
 from ghtide.web.metrics.answers import Periods, Range, busiest_of, rows_of, rows_of_each

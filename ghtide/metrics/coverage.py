@@ -1,0 +1,273 @@
+"""For which times the lake holds all that a metric needs, for each repository and for all."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from operator import and_
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ghtide.coverage.model import Coverage
+from ghtide.events.filter import Filter
+from ghtide.events.names import REPO_OR_OWNER, owner_of
+from ghtide.events.times import iso, utc
+from ghtide.intervals import END_OF_TIME, HOUR_SECONDS, Intervals, Span
+from ghtide.metrics.catalogue import LABELS, LIFE_TYPES, TALK, Need
+from ghtide.query.database import Database
+from ghtide.query.histories import BEGINNING, Fetched, fetched_histories, hidden_repos
+from ghtide.query.names import look_up
+from ghtide.query.selection import gaps, gaps_by_repo
+from ghtide.stores.lake.metadata import read_ledger, read_names
+from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.wording import some
+
+MERGE_UNKNOWN = "closed, and whether by a merge is unknown"
+CLOSING_UNDATED = "closed at an unknown time, and counted at the earliest that it can have been"
+
+_MOST_FLAGS = 10
+"""More repositories than that come from a watch-list, which the other commands find too."""
+_NOT_FETCHED = Fetched()
+_REPOSITORIES = """
+SELECT name, any_value(id), list(lower(spelling)), list(lower(spelling)) FILTER (of_facts),
+       min(born), min(first)
+FROM repos JOIN (
+    SELECT repo AS name, min(created) FILTER (number = 1) AS born,
+           min(least(created, updated)) AS first
+    FROM {items} GROUP BY repo
+) USING (name)
+GROUP BY name
+"""
+
+
+class _Repository(NamedTuple):
+    """A repository that an answer is about, or an entry of the filter that has no items."""
+
+    name: str
+    entry: str
+    """The filter's entry that selects it, or nothing if the filter selects all."""
+    fetched: Fetched
+    born: int = 0
+    """When its number 1 was opened. Nothing happened before that."""
+    first: int | None = None
+    """The earliest time at which it is known to have had an item."""
+
+    def known_without_archive(self, need: Need) -> Intervals:
+        if not need.in_timelines:
+            return Intervals()
+        fetched = self.fetched.changes if need.older_items else self.fetched.openings
+        return fetched | Intervals([(0, self.born)])
+
+
+class HistoryCoverage:
+    """Joins the ledger's archive hours and fetched histories for the repositories of an answer."""
+
+    def __init__(
+        self, db: Database, items: str, snapshot: Snapshot, event_filter: Filter, last: int | None
+    ) -> None:
+        """`items` is a table of issues and pull requests, whose facts end before `last`."""
+        self._snapshot, self._filter = snapshot, event_filter.of_repos()
+        self._private = event_filter.private_repos
+        self._repos = {
+            repo.name: repo for repo in _repositories(db, items, snapshot, event_filter, last)
+        }
+        self._archives: dict[tuple[frozenset[str], bool], dict[str, Coverage]] = {}
+        self._known: dict[object, Intervals] = {}
+
+    def known(self, need: Need, repo: str | None = None) -> Intervals:
+        """The times for which the lake meets a need: for one repository, or else for all."""
+        if repo is not None:
+            return self._known_of(self._repos[repo], need)
+        if need not in self._known:
+            # An owner's hours must have been read for the owner, who may have more repositories.
+            by_entry = self._archive(need.types)
+            # Entries that are alike share one object, and a long ledger's sets are slow to join.
+            archives = {id(archive): archive for archive in by_entry.values()}
+            alike: dict[int, set[Intervals]] = defaultdict(set)
+            for one in self._repos.values():
+                alike[id(by_entry[one.entry])].add(one.known_without_archive(need))
+            parts = (_usable(archives[key], need) | _common(its) for key, its in alike.items())
+            self._known[need] = _common(parts)
+        return self._known[need]
+
+    def watched(self) -> Span | None:
+        """From the first to the last time that was read or fetched for any of the repositories."""
+        archives = [*self._archive(LIFE_TYPES).values(), *self._archive(LIFE_TYPES, True).values()]
+        distinct = {id(archive): archive for archive in archives}
+        read = {key: archive.read.hull() for key, archive in distinct.items()}
+        watched, unwatched = set(), []
+        for repo in self._repos.values():
+            its = [read[id(self._archive_of(repo, LIFE_TYPES))], repo.fetched.openings]
+            watched.update(its)
+            if not any(its) and repo.first:
+                unwatched.append(repo.first)
+        for start, end in Intervals.union(watched).hull():
+            return min([start, *unwatched]), end
+        return None
+
+    def fill(self, need: Need, start: int = 0, end: int = 0, repo: str | None = None) -> str:
+        """The command that would fill a range: for one repository, or else for all."""
+        flags = self._flags([repo] if repo else [])
+        if need.in_timelines:
+            return f"ghtide enrich history{flags}"
+        first, last = utc(start), utc(end + HOUR_SECONDS - 1)
+        return f"ghtide run{flags} --from {first:%Y-%m-%d-%H} --to {last:%Y-%m-%d-%H}"
+
+    def no_items_warning(self) -> str:
+        """The warning for repositories of which the lake has no item."""
+        return (
+            f"the lake has no issue or pull request for {self._subject([])}; "
+            f"'{self.fill(TALK)}' would fetch any that there are"
+        )
+
+    def warnings(self, need: Need, start: int, end: int, past: bool) -> list[str]:
+        """A warning if the range, or with `past` the time before it, is not wholly known."""
+        known = self.known(need)
+        share = known.share(start, end)
+        if share < 1:
+            lacking = self._lacking(need, start, end)
+            percent = int(100 * share)
+            gap = f"is whole for only {percent}% of" if percent else "is incomplete from"
+            gap += f" {iso(utc(start))} to {iso(utc(end))}"
+            if reasons := self._reasons(need, Intervals([(start, end)]) - known, lacking):
+                gap += f" ({'; '.join(reasons)})"
+        elif past and known.share(BEGINNING, start) < 1:
+            lacking = self._lacking(need, BEGINNING, start)
+            gap = f"is not whole before {iso(utc(start))}, so older items that are open are missed"
+        else:
+            return []
+        fill = f"ghtide enrich history{self._flags(lacking)}"
+        return [f"the history of {self._subject(lacking)} {gap}; '{fill}' would fill it"]
+
+    def _lacking(self, need: Need, start: int, end: int) -> list[str]:
+        """The repositories that have a gap in the range, unless all have."""
+        names = sorted(name for name in self._repos if self.known(need, name).share(start, end) < 1)
+        return names if len(names) < len(self._repos) else []
+
+    def _reasons(self, need: Need, missing: Intervals, lacking: list[str]) -> list[str]:
+        repos = [self._repos[name] for name in lacking] or self._repos.values()
+        fetched = _common({repo.fetched.openings for repo in repos})
+        changes = _common({repo.fetched.changes for repo in repos})
+        reasons = []
+        if fetched != changes or len(fetched.spans) > 1 or (fetched and BEGINNING not in fetched):
+            spans = [f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}" for first, last in fetched.times()]
+            reasons.append(f"timelines are of items opened {some(spans)}")
+        elif fetched:
+            reasons.append(f"timelines were fetched until {iso(fetched.times()[0][1])}")
+
+        archive = gaps(self._snapshot, replace(self._filter, types=need.types))
+        if fetched and not archive.read & missing:
+            return reasons
+        reasons += archive.within(missing).warnings(advice=False)
+        for first, _ in archive.read.hull():
+            if missing.spans[0][0] < first:
+                reasons.append(f"the archive was read from {iso(utc(first))}")
+        if need is LABELS and missing.spans[0][0] < need.since:
+            reasons.append("the archive has no label events, so they are inferred")
+        return reasons
+
+    def _subject(self, names: list[str]) -> str:
+        return some(names or sorted(self._filter.repos)) or "all repositories"
+
+    def _flags(self, names: list[str]) -> str:
+        """The flags that select these repositories, or else those of the filter."""
+        for entries in (names, sorted(self._filter.repos)):
+            if 0 < len(entries) <= _MOST_FLAGS and all(map(_is_entry, entries)):
+                return "".join(f" --repo {entry}" for entry in entries)
+        return ""
+
+    def _known_of(self, repo: _Repository, need: Need) -> Intervals:
+        archive = self._archive_of(repo, need.types)
+        key = need, id(archive), repo.fetched, repo.born
+        if key not in self._known:
+            self._known[key] = _usable(archive, need) | repo.known_without_archive(need)
+        return self._known[key]
+
+    def _archive_of(self, repo: _Repository, types: frozenset[str]) -> Coverage:
+        own = self._archive(types, by_name=True).get(repo.name.lower())
+        return own or self._archive(types)[repo.entry]
+
+    def _archive(self, types: frozenset[str], by_name: bool = False) -> dict[str, Coverage]:
+        """The archive's coverage of each entry of the filter, or else of each unlisted name."""
+        if (types, by_name) not in self._archives:
+            asked = replace(self._unlisted if by_name else self._filter, types=types)
+            if asked.repos:
+                found = gaps_by_repo(self._snapshot, asked)
+            else:
+                found = {} if by_name else {"": gaps(self._snapshot, asked)}
+            self._archives[types, by_name] = found
+        return self._archives[types, by_name]
+
+    @cached_property
+    def _unlisted(self) -> Filter:
+        """A filter that names the repositories which may have more hours than their entry."""
+        recorded = read_ledger(self._snapshot).filters.values()
+        if not any(one.repos or one.exclude_repos for one in recorded):
+            return Filter()
+        names = frozenset(filter(_is_entry, map(str.lower, self._repos))) - self._filter.repos
+        if not names:
+            return Filter()
+        return Filter(repos=names, meanings=look_up(self._snapshot, names, self._private))
+
+
+def _usable(archive: Coverage, need: Need) -> Intervals:
+    return archive.complete.within(need.since, END_OF_TIME)
+
+
+def _common(sets: Iterable[Intervals]) -> Intervals:
+    return reduce(and_, sets, Intervals([(0, END_OF_TIME)]))
+
+
+def _is_entry(name: str) -> bool:
+    """Whether a filter can hold the name. That of a repository which lost it ends in an id."""
+    return bool(REPO_OR_OWNER.fullmatch(name.lower()))
+
+
+def _repositories(
+    db: Database, items: str, snapshot: Snapshot, event_filter: Filter, last: int | None
+) -> list[_Repository]:
+    """The repositories in the table `items`, and the filter's entries that have none there."""
+    hidden = hidden_repos(snapshot, event_filter.private_repos).names
+    histories = fetched_histories(snapshot)
+
+    def fetched_as(names: set[str]) -> Fetched:
+        found = [histories[name] for name in names if name in histories]
+        return (
+            Fetched(*(_until(times, last) for times in Fetched.union(found)))
+            if found
+            else _NOT_FETCHED
+        )
+
+    ids_by_name, names_by_id, entries_by_id = defaultdict(set), defaultdict(set), defaultdict(set)
+    for noted in read_names(snapshot):
+        if noted.repo_id:
+            ids_by_name[noted.repo].add(noted.repo_id)
+            names_by_id[noted.repo_id].add(noted.repo)
+    for meaning in event_filter.meanings:
+        for repository in meaning.repositories:
+            names_by_id[repository.id] |= repository.names & meaning.names
+            entries_by_id[repository.id].add(meaning.entry)
+
+    repos, seen = [], set()
+    rows = db.sql(_REPOSITORIES.format(items=items)).fetchall()
+    for name, id, spellings, of_facts, born, first in rows:
+        names = {*spellings, *names_by_id.get(id, ())}
+        # Under a name that another repository had too, only stored facts show whose fetch it was.
+        own = {one for one in names - hidden if id is None or ids_by_name[one] <= {id}}
+        entries = {*names, *map(owner_of, names), *entries_by_id.get(id, ())} & event_filter.repos
+        entry = max(entries or event_filter.repos or [""], key=lambda one: ("/" in one, one))
+        fetched = fetched_as(own.union(of_facts or ()))
+        repos.append(_Repository(name, entry, fetched, born or 0, first))
+        seen |= entries
+    for entry in event_filter.repos - seen:
+        names = {entry} if "/" in entry else {one for one in histories if owner_of(one) == entry}
+        repos.append(_Repository(entry, entry, fetched_as(names - hidden)))
+    return repos or [_Repository("", "", _NOT_FETCHED)]
+
+
+def _until(fetched: Intervals, last: int | None) -> Intervals:
+    """A fetch vouches for the time at which it began, and finds a little more as it runs."""
+    for _, end in fetched.hull():
+        if last and 0 < last - end <= HOUR_SECONDS:
+            return fetched | Intervals([(end, last)])
+    return fetched

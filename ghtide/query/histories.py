@@ -1,0 +1,193 @@
+"""The times for which a repository's history was fetched whole, from GitHub's API or a dump."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from math import log
+from typing import NamedTuple
+
+from ghtide.events.names import REPO_OR_OWNER
+from ghtide.events.pushdown import one_of
+from ghtide.intervals import Intervals, Span, seconds
+from ghtide.query.database import connect
+from ghtide.sources.github.facts import GITHUB_OPENED
+from ghtide.stores.lake.metadata import read_ledger
+from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.ledger import Receipt
+
+BEGINNING = seconds(GITHUB_OPENED)
+
+_USUAL_GAP = 20
+"""So many numbers in a row may be missing from any whole dump."""
+_NEIGHBOURS = 20
+"""How many items tell the pace at which a repository used up numbers."""
+_LONG_SILENCE = 180 * 86400
+
+_DUMPED_ITEMS = """
+SELECT source, lower(repo), number, epoch(min(created_at))::BIGINT, epoch(max(updated_at))::BIGINT
+FROM issues_files WHERE NOT contains(source, '://') AND created_at IS NOT NULL GROUP BY ALL
+"""
+_PRIVATE = """
+SELECT DISTINCT repo_id, lower(repo) FROM (
+    SELECT repo_id, repo FROM issues_files
+    UNION ALL SELECT repo_id, repo FROM events WHERE NOT public
+) SEMI JOIN private_repos USING (repo_id)
+"""
+
+
+class Fetched(NamedTuple):
+    """What the fetched histories of one repository vouch for."""
+
+    openings: Intervals = Intervals()
+    """Every issue and pull request that was opened in these times is stored."""
+    changes: Intervals = Intervals()
+    """All that happened in these times is stored, to older items too."""
+
+    @classmethod
+    def union(cls, histories: Sequence["Fetched"]) -> "Fetched":
+        """What several histories of a repository, such as those of its names, vouch for."""
+        return cls(
+            Intervals.union(history.openings for history in histories),
+            Intervals.union(history.changes for history in histories),
+        )
+
+
+@lru_cache(maxsize=4)
+def fetched_histories(snapshot: Snapshot) -> dict[str, Fetched]:
+    """The ledger's account of fetched histories, by repository name in lower case."""
+    ledger = read_ledger(snapshot)
+    receipts = [one for one in ledger.receipts if one.unit == "history"]
+
+    by_filter = defaultdict(list)  # a fetch from the API has one receipt for all its repositories
+    for receipt in receipts:
+        if receipt.span and not receipt.subject:
+            by_filter[receipt.filter].append((seconds(receipt.span[0]), seconds(receipt.span[1])))
+    openings: dict[str, list[Span]] = defaultdict(list)
+    changes: dict[str, list[Span]] = defaultdict(list)
+    for filter_id, spans in by_filter.items():
+        joined = Intervals(spans).spans
+        for repo in ledger.filters[filter_id].repos:
+            openings[repo] += joined
+            changes[repo] += joined
+
+    for repo, span in _spans_of_dumps(snapshot, receipts):
+        openings[repo].append(span)
+        if span[0] <= BEGINNING:  # a slice of a dump does not tell what became of older items
+            changes[repo].append(span)
+    return {repo: Fetched(Intervals(openings[repo]), Intervals(changes[repo])) for repo in openings}
+
+
+class Item(NamedTuple):
+    """An issue or a pull request of a dump. Times are epoch seconds."""
+
+    number: int
+    created: int
+    updated: int
+
+
+class Stretch(NamedTuple):
+    """A range of numbers of which a dump has all that exist, and the time that it vouches for."""
+
+    first: int
+    last: int
+    span: Span
+
+
+def whole_stretches(items: Iterable[Item]) -> list[Stretch]:
+    """Splits one repository's dump wherever it has left items out.
+
+    A dump does not say what it lacks, and whole ones skip numbers too: those of discussions, and
+    of items that were deleted or transferred.
+    """
+    by_number = {item.number: item for item in items}
+    numbers = sorted(by_number)
+    # An issue that was transferred here has a new number, but keeps its old time.
+    times = list(accumulate((by_number[number].created for number in numbers), max))
+    starts = [0, *_cuts(numbers, times)]
+    stretches = [
+        Stretch(numbers[first], numbers[end - 1], (times[first], times[end - 1]))
+        for first, end in pairwise([*starts, len(numbers)])
+    ]
+    if numbers[0] - 1 <= min(_USUAL_GAP, len(numbers) // 10):
+        end = stretches[0].span[1]
+        updated = max(item.updated for item in by_number.values())
+        if len(stretches) == 1 and not _breaks_off(times, updated):
+            end = updated + 1
+        stretches[0] = stretches[0]._replace(span=(BEGINNING, end))
+    return stretches
+
+
+def _cuts(numbers: list[int], times: list[int]) -> Iterator[int]:
+    """The positions of the items after a gap that deletions and discussions do not explain."""
+    gaps = [after - before - 1 for before, after in pairwise(numbers)]
+    # Where discussions take many numbers, long gaps are usual. Allow what chance would give to
+    # one such dump in a thousand.
+    skipping = min(sum(gap > 0 for gap in gaps) / len(numbers), 0.8)
+    longest = max(_USUAL_GAP, log(1000 * len(numbers), 1 / skipping) if skipping else 0)
+
+    def pace(first: int, last: int) -> float:
+        return (times[last] - times[first]) / (numbers[last] - numbers[first])
+
+    for before, gap in enumerate(gaps):
+        if gap > longest:
+            after = before + 1
+            sides = [
+                (max(before - _NEIGHBOURS, 0), before),
+                (after, min(after + _NEIGHBOURS, len(gaps))),
+            ]
+            usual = min((pace(first, last) for first, last in sides if first < last), default=0)
+            if pace(before, after) >= usual / 10:  # a wave of spam uses up numbers much faster
+                yield after
+
+
+def _breaks_off(times: list[int], updated: int) -> bool:
+    """Whether openings stop in full flow long before the updates do, as in an unfinished backup."""
+    if len(times) <= _NEIGHBOURS:
+        return False
+    usual = (times[-1] - times[-1 - _NEIGHBOURS]) / _NEIGHBOURS
+    return updated - times[-1] > max(_LONG_SILENCE, 100 * usual)
+
+
+def _spans_of_dumps(snapshot: Snapshot, receipts: list[Receipt]) -> Iterator[tuple[str, Span]]:
+    """Each repository and span that a dump vouches for.
+
+    A receipt without a version was written with no regard to missing numbers, so its span is
+    checked against the items that its dump stored.
+    """
+    dumps = [(one, one.subject, one.span) for one in receipts if one.subject and one.span]
+    stored = defaultdict(list)
+    if any(receipt.version is None for receipt, _, _ in dumps):
+        with connect(snapshot) as db:
+            for source, repo, number, created, updated in db.sql(_DUMPED_ITEMS).fetchall():
+                stored[source, repo].append(Item(number, created, updated or created))
+    for receipt, repo, (start, end) in dumps:
+        spans = Intervals.between(start, end)
+        if receipt.version is None and (items := stored[receipt.source, repo]):
+            spans &= Intervals(stretch.span for stretch in whole_stretches(items))
+        for span in spans:
+            yield repo, span
+
+
+class Hidden(NamedTuple):
+    """Private repositories that a public answer leaves out. Facts without an id go by name."""
+
+    ids: frozenset[int] = frozenset()
+    names: frozenset[str] = frozenset()
+
+    def conditions(self) -> list[str]:
+        """SQL conditions that leave out the facts of these repositories."""
+        by_id = [f"NOT {one_of('coalesce(repo_id, -1)', self.ids)}"] if self.ids else []
+        by_name = f"(repo_id IS NOT NULL OR NOT {one_of('lower(repo)', self.names)})"
+        return [*by_id, by_name] if self.names else by_id
+
+
+@lru_cache(maxsize=4)
+def hidden_repos(snapshot: Snapshot, show_private: bool) -> Hidden:
+    """The repositories that are private as far as the lake knows, or none with `show_private`."""
+    if show_private or not snapshot.files("issues"):
+        return Hidden()
+    with connect(snapshot) as db:
+        rows = db.sql(_PRIVATE).fetchall()
+    names = (name for _, name in rows if name and REPO_OR_OWNER.fullmatch(name))
+    return Hidden(frozenset(id for id, _ in rows), frozenset(names))
