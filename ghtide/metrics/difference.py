@@ -1,4 +1,4 @@
-"""What to write and to delete, so that the points that were sent become the current ones."""
+"""Works out what to write to InfluxDB and what to delete, from the record of what was sent."""
 
 from bisect import bisect_right
 from hashlib import blake2b
@@ -10,28 +10,46 @@ from ghtide.metrics.line_protocol import Line
 _MOST_DELETES = 50
 _DAY = 86400 * 10**9
 _UNSURE = b""
+"""Stands for the digest of a point that InfluxDB may have in any form, or not at all."""
 
 Sent = dict[bytes, tuple[int, bytes]]
 """By the digest of a point's identity: its time, and the digest of its line."""
 
 
 class Written(NamedTuple):
+    """How many points a run wrote, deleted and left as they were."""
+
     written: int
     deleted: int
     unchanged: int
 
 
 class Change(NamedTuple):
+    """The requests that bring a measurement up to date, and the records to keep around them."""
+
     holes: list[tuple[int, int]]
+    """The spans of time to delete."""
     due: list[str]
+    """The lines to write after that."""
     during: Sent
     """Should the run fail midway, the next must not trust any point that it was to touch."""
     after: Sent
     counts: Written
 
 
+def reconciled(one: Sent, other: Sent) -> Sent:
+    """Joins two records of one measurement, trusting only the points that they agree on."""
+    return {
+        key: point if one.get(key) == other.get(key) else (point[0], _UNSURE)
+        for key, point in (one | other).items()
+    }
+
+
 def difference(sent: Sent, current: list[Line], times: range, rewrite: bool) -> Change:
-    """Only within `times` is a point stale for not being among the current ones."""
+    """Returns the change that turns the sent points into the current ones.
+
+    Only within `times` is a point deleted for not being among the current ones.
+    """
     by_key = {_digest(line.identity): line for line in current}
     stale = {key: time for key, (time, _) in sent.items() if key not in by_key and time in times}
     holes = _holes(sorted(stale.values()))

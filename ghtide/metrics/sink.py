@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from urllib.parse import quote
 
 import msgspec
 from filelock import FileLock
+from platformdirs import user_state_path
 
 from ghtide.config import Settings
 from ghtide.digests import digest
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.periods import floor, following
 from ghtide.events.times import now
-from ghtide.metrics.difference import Sent, Written, difference
+from ghtide.metrics.difference import Sent, Written, difference, reconciled
 from ghtide.metrics.figures import By
 from ghtide.metrics.health import health
 from ghtide.metrics.influx import Influx
 from ghtide.metrics.line_protocol import lines
 from ghtide.metrics.series import Series
+from ghtide.stores.lake.disk import Disk
 from ghtide.stores.lake.metadata import retained_from
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.root import Root
@@ -30,9 +33,15 @@ _LONGEST_TAG = 200
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,199}")
 
 
-class _State(msgspec.Struct):
+class _Version(msgspec.Struct):
     format: int
-    sent: msgspec.Raw
+
+
+class _Record(msgspec.Struct):
+    format: int
+    sent: Sent
+    has_copy: bool = False
+    """Whether the machine that wrote it keeps a copy outside the lake."""
 
 
 def write_health(
@@ -43,7 +52,10 @@ def write_health(
     name: str = "health",
     rewrite: bool = False,
 ) -> Written:
-    """The ready-made metrics. The range grows to whole periods, or a part would replace a whole."""
+    """Sends the ready-made metrics to InfluxDB.
+
+    The range grows to whole periods, or a part of a period would replace the whole.
+    """
     start, end = settings.span()
     if end and floor(end, by) < end <= now():
         end = following(floor(end, by), by)
@@ -60,7 +72,10 @@ def write_series(
     tags: Mapping[str, str] = {},
     rewrite: bool = False,
 ) -> Written:
-    """`settings` are those that the series was made with. `rewrite` sends every point again."""
+    """Sends a series' new and changed points to InfluxDB, and deletes those that it has lost.
+
+    `settings` are those that the series was made with. `rewrite` sends every point again.
+    """
     if not _NAME.fullmatch(series.name):
         raise UsageError(
             f"{series.name!r} cannot name a measurement; use letters, digits and _.:/-"
@@ -75,23 +90,23 @@ def write_series(
     start, end = settings.span()
     retained = reading(lake, retained_from)
     place = influx.url.rstrip("/"), influx.database, influx.org, influx.bucket
-    path = f"_sinks/influx-{digest(place, series.name, tags)}.msgpack"
+    record = _SentRecord(lake, f"influx-{digest(place, series.name, tags)}")
     # What lies outside the range, or what retention took from the lake, is still true.
     first = max(_nanoseconds(start, -(2**63)), _nanoseconds(retained, -(2**63)))
     last = _nanoseconds(end, 2**63)
-    with FileLock((lake.root.home / path).with_suffix(".lock")), influx.connected() as connection:
-        sent = _load(lake.root, path)
+    with record.lock, influx.connected() as connection:
+        sent = record.load()
         current = [line for line in lines(series, tags) if not sent or line.nanoseconds >= first]
         change = difference(sent, current, range(first, last), rewrite)
         if not (change.due or change.holes):
             connection.ping()
             return change.counts
-        _save(lake.root, path, change.during)
+        record.save(change.during)
         for hole in change.holes:
             connection.delete(series.name, tags, *hole)
         for offset in range(0, len(change.due), _LINES_A_REQUEST):
             connection.write(change.due[offset : offset + _LINES_A_REQUEST])
-        _save(lake.root, path, change.after)
+        record.save(change.after)
     return change.counts
 
 
@@ -108,19 +123,50 @@ def _nanoseconds(time: datetime | None, default: int) -> int:
     return int(time.timestamp()) * 10**9 if time else default
 
 
-def _load(root: Root, path: str) -> Sent:
+class _SentRecord:
+    """The record of what InfluxDB holds of one series.
+
+    It lies in the lake, for every machine that sends. A restore turns that record back but not
+    InfluxDB, so each machine also keeps a copy outside the lake, which tells what was sent since.
+    """
+
+    def __init__(self, lake: Lake, name: str) -> None:
+        self._root, self._path = lake.root, f"_sinks/{name}.msgpack"
+        self._outside = Disk(user_state_path("ghtide"))
+        self._copy_path = f"sinks/{name}-{digest(lake.id)}.msgpack"
+        self.lock = FileLock(lake.root.home / f"_sinks/{name}.lock")
+
+    def load(self) -> Sent:
+        """Returns what was sent. Any point that a restore may have hidden a change of is unsure."""
+        record = _read(self._root, self._path) or _Record(_FORMAT, {})
+        copy = None
+        with suppress(GhtideError, OSError):
+            copy = _read(self._outside, self._copy_path)
+        if copy:
+            return record.sent if copy.sent == record.sent else reconciled(record.sent, copy.sent)
+        # The lake has come from another machine, perhaps as a backup.
+        return reconciled(record.sent, {}) if record.has_copy else record.sent
+
+    def save(self, sent: Sent) -> None:
+        """Replaces the record, and this machine's copy if it can keep one."""
+        data = msgspec.msgpack.encode(_Record(_FORMAT, sent, has_copy=True))
+        try:
+            self._outside.write(self._copy_path, data)
+        except OSError:
+            data = msgspec.msgpack.encode(_Record(_FORMAT, sent))
+        self._root.write(self._path, data)
+
+
+def _read(root: Root, path: str) -> _Record | None:
     try:
-        state = msgspec.msgpack.decode(root.read(path), type=_State)
-        if state.format > _FORMAT:
-            raise UsageError(f"{root}/{path} has format {state.format}; upgrade ghtide")
-        return msgspec.msgpack.decode(state.sent, type=Sent)
+        data = root.read(path)
+        version = msgspec.msgpack.decode(data, type=_Version).format
+        if version > _FORMAT:
+            raise UsageError(f"{root}/{path} has format {version}; upgrade ghtide")
+        return msgspec.msgpack.decode(data, type=_Record)
     except FileNotFoundError:
-        return {}
+        return None
     except msgspec.DecodeError:
         raise GhtideError(
             f"{root}/{path} is damaged; delete it, and every point is sent again"
         ) from None
-
-
-def _save(root: Root, path: str, sent: Sent) -> None:
-    root.write(path, msgspec.msgpack.encode({"format": _FORMAT, "sent": sent}))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
+import msgspec
 import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
@@ -25,6 +27,7 @@ from ghtide.metrics.series import Series
 from ghtide.metrics.sink import write_health, write_series
 from ghtide.stores.lake.schema import TIME
 from ghtide.stores.lake.table import Lake
+from tests.lake.states import back_up, restore_folder, restore_with_delta
 from tests.metrics.histories import (
     APP,
     archived,
@@ -157,6 +160,59 @@ def test_retention_leaves_what_was_sent_and_forgetting_does_not(influx):
     send(influx, event="opened", log_author=True)
     assert stored(influx, "author") == [(1, "old"), (30, "kept")]
     assert files_holding("erased") == []
+
+
+@pytest.mark.parametrize("sent_before_the_backup", [True, False])
+@pytest.mark.parametrize("restore", [restore_folder, restore_with_delta])
+def test_what_was_sent_after_a_backup_is_corrected_once_that_is_restored(
+    influx, restore, sent_before_the_backup
+):
+    load(record(1, 0), record(2, 10))
+    if sent_before_the_backup:
+        send(influx, state="opened")
+    back_up()
+    load(record(3, 5))
+    send(influx, state="opened")
+    assert stored(influx, "count") == [(0, 1), (5, 2), (10, 3)]
+    restore()
+    load(record(4, 20))
+    send(influx, state="opened")
+    assert stored(influx, "count") == [(0, 1), (10, 2), (20, 3)]
+    assert send(influx, state="opened") == (0, 0, 3)
+
+
+def test_a_backup_that_is_restored_on_another_machine_sends_every_point_once(influx, monkeypatch):
+    load(record(1, 0), record(2, 10))
+    send(influx, state="opened")
+    back_up()
+    load(record(3, 5))
+    send(influx, state="opened")
+    assert stored(influx, "count")[-1] == (10, 3)
+    restore_folder()
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("other").resolve()))
+    assert [send(influx, state="opened") for _ in range(2)] == [(2, 0, 0), (0, 0, 2)]
+    assert stored(influx, "count")[-1] == (10, 2)
+
+
+def test_a_new_lake_deletes_nothing_that_another_sent(influx):
+    load(record(1, 0))
+    send(influx, event="opened")
+    shutil.rmtree("ghtide-data")
+    load(record(2, 10))
+    assert send(influx, event="opened") == (1, 0, 0)
+    assert stored(influx, "number") == [(0, 1), (10, 2)]
+
+
+def test_the_first_releases_record_is_trusted_even_where_no_copy_can_be_kept(influx, monkeypatch):
+    load(record(1, 0))
+    send(influx, event="opened")
+    [path] = Path("ghtide-data/_sinks").glob("*.msgpack")
+    sent = msgspec.msgpack.decode(path.read_bytes())["sent"]
+    path.write_bytes(msgspec.msgpack.encode({"format": 1, "sent": sent}))
+    Path("in the way").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("in the way").resolve()))
+    load(record(1, 0), record(2, 10))
+    assert [send(influx, event="opened") for _ in range(2)] == [(1, 0, 1), (0, 0, 2)]
 
 
 def test_version_2_and_catching_up_after_a_failure(influx, monkeypatch):
