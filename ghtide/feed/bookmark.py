@@ -18,6 +18,7 @@ from ghtide.stores.lake.columns import events_from
 from ghtide.stores.lake.files import conformed, from_micros
 from ghtide.stores.lake.schema import EVENTS
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.state import Changes, LakeState, changes_since, state_of
 from ghtide.stores.ledger import filter_id
 
 _ROWS_AT_ONCE = 2048
@@ -35,31 +36,34 @@ _EVENTS = """
 
 
 class Bookmark(msgspec.Struct, frozen=True):
-    receipt: str = ""
-    """A digest of the ledger's last receipt. A lake that lacks it is another, or an older copy."""
+    """What the lake and the filter were when a feed was last published."""
+
+    state: LakeState | None = None
+    """The first release recorded none, so its feeds are compared with the whole lake once."""
     filter: str = ""
-    batch: int = 0
-    forgotten: int = 0
-    """How many logins and accounts the lake kept out."""
+    people: str = ""
+    """A digest of the forgotten people, whose events the feed no longer has."""
 
     @classmethod
     def at_end_of(cls, snapshot: Snapshot, event_filter: Filter) -> "Bookmark":
-        receipt, forgotten = next(_receipts(snapshot), ""), len(metadata.read_forgotten(snapshot))
-        return cls(receipt, _identity(event_filter), snapshot.last_batch, forgotten)
+        """Returns the bookmark of a feed that has all that the filter selects in the snapshot."""
+        people = digest(sorted(metadata.read_forgotten(snapshot)))
+        return cls(state_of(snapshot), _identity(event_filter), people)
 
-    def within(self, snapshot: Snapshot, event_filter: Filter) -> "Bookmark":
-        """As much of the bookmark as holds for this lake and this filter."""
-        if self.receipt not in _receipts(snapshot):
-            return Bookmark()
+    def changes_in(self, snapshot: Snapshot) -> Changes | None:
+        """Returns what is new since the bookmark, or `None` for another or a restored lake."""
+        return changes_since(self.state, snapshot) if self.state else None
+
+    def published_batch(self, changes: Changes | None, event_filter: Filter) -> int:
+        """Returns the batch up to which the feed has all that the filter selects."""
+        if changes is None or self.filter != _identity(event_filter):
+            return 0
         # Messages that were fetched later can make an old push match a keyword.
-        fetched = (file.last_batch > self.batch for file in snapshot.files("fetched"))
-        if self.filter != _identity(event_filter) or (event_filter.keywords and any(fetched)):
-            return Bookmark(self.receipt, forgotten=self.forgotten)
-        return self
+        return 0 if event_filter.keywords and changes.adds("fetched") else changes.after
 
 
 def events_after(batch: int, snapshot: Snapshot, event_filter: Filter) -> Iterator[Event]:
-    """In order of time. Only files that have such events are opened."""
+    """Yields the selected events of later batches in order of time, opening only their files."""
     newer = Snapshot(snapshot.root, [f for f in snapshot.all_files if f.last_batch > batch])
     if not newer.files("events"):
         return
@@ -81,7 +85,7 @@ def events_after(batch: int, snapshot: Snapshot, event_filter: Filter) -> Iterat
 
 
 def private_keys_after(batch: int, snapshot: Snapshot, until: datetime) -> set[str]:
-    """The keys of the private events past the batch, in the files that begin by `until`."""
+    """Returns the keys of the private events past a batch, in the files that begin by `until`."""
     chosen = [f for f in snapshot.files("events") if f.last_batch > batch and f.first <= until]
     if not chosen:
         return set()
@@ -90,16 +94,8 @@ def private_keys_after(batch: int, snapshot: Snapshot, until: datetime) -> set[s
     return {key for (key,) in rows}
 
 
-def _receipts(snapshot: Snapshot) -> Iterator[str]:
-    newest_first = reversed(metadata.read_ledger(snapshot).receipts)
-    return (digest(msgspec.json.encode(receipt)) for receipt in newest_first)
-
-
 def _identity(event_filter: Filter) -> str:
-    """What the lake has learnt since of a rename can make a filter select older events."""
+    """A digest of a filter and its names' meanings, since a rename can select older events."""
     chosen, excluded = event_filter.choices()
-    parts = [filter_id(event_filter), sorted(chosen.ids)]
-    other_names = chosen.names - event_filter.repos
-    if other_names or excluded.ids:  # without these, it stays what the first release recorded
-        parts += [sorted(other_names), sorted(excluded.ids), sorted(excluded.names)]
-    return digest(*parts)
+    ids = sorted(chosen.ids), sorted(excluded.ids)
+    return digest(filter_id(event_filter), ids, sorted(chosen.names), sorted(excluded.names))

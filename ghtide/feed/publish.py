@@ -37,15 +37,18 @@ _NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Publication(msgspec.Struct, frozen=True):
+    """What one `publish` did to a feed."""
+
     added: int
     removed: int
-    """Those of forgotten people."""
+    """The events of forgotten people that were removed."""
     members: int
-    """All that the feed holds."""
+    """How many events the feed now holds."""
     private: int = 0
     """Private events that an earlier version had published, and that were removed."""
 
     def describe(self) -> str:
+        """Returns the line that `ghtide publish` prints."""
         removed = f", {self.removed:,} of forgotten people removed" if self.removed else ""
         if self.private:
             removed += f", {counted(self.private, 'private event')} removed"
@@ -53,20 +56,22 @@ class Publication(msgspec.Struct, frozen=True):
 
 
 class _Published(msgspec.Struct, frozen=True):
+    """What a feed's folder remembers between runs of `publish`."""
+
     id: str
-    """Of the Atom feed."""
+    """The Atom feed's id."""
     title: str | None = None
-    """If one was chosen."""
+    """The title that the user chose, if any."""
     bookmark: Bookmark = Bookmark()
     position: datetime = _NEVER
-    """That of the last member."""
+    """The position of the last member."""
     inherited_until: datetime = _NEVER
-    """Up to here, members came from another lake, and this one may yet bring them again."""
+    """Up to here, members came from another or a since restored lake, and may come again."""
     unscreened_until: datetime | None = None
     """Up to here, members may be private events. The first release left it `None`: all may."""
     newest: list[Activity] = []
     releases: list[str] = []
-    """The last ones, by the key that GitHub's event and a polled one have in common."""
+    """The last releases, by the key that GitHub's event and a polled one have in common."""
 
 
 def publish(
@@ -109,22 +114,28 @@ class _Publisher:
         feed = next_feed(kept, LAKE, layout, str(POSITION))
         self._base_url = feed.layout.base_url
         self._writer = Writer(folder, feed, site.COLLECTION, rising=POSITION)
-        self._bookmark = self._before.bookmark.within(snapshot, event_filter)
-        if not self._bookmark.receipt:
+        last = self._before.bookmark
+        changes = last.changes_in(snapshot)
+        self._published_batch = last.published_batch(changes, event_filter)
+        self._is_other_lake = changes is None
+        self._bookmark = Bookmark.at_end_of(snapshot, event_filter)
+        if self._is_other_lake:
             self._before = replace(self._before, inherited_until=self._before.position)
         self._position, self._newest = self._before.position, deque(self._before.newest, _ENTRIES)
         self._releases = deque(self._before.releases, _RELEASES)
         self._forgotten = metadata.read_forgotten(snapshot)
 
     def remove_forgotten(self) -> int:
-        if len(people := self._forgotten) == self._bookmark.forgotten:
+        """Removes the members that are by people who were forgotten since the last time."""
+        people = self._forgotten
+        if not people or self._before.bookmark.people == self._bookmark.people:
             return 0
         self._newest = deque((one for one in self._newest if not one.is_by(people)), _ENTRIES)
         return self._writer.remove(lambda member: is_by(member, people))
 
     def remove_private(self) -> int:
         """Removes the members that the lake shows to be private events."""
-        batch, until = self._bookmark.batch, self._before.unscreened_until
+        batch, until = self._published_batch, self._before.unscreened_until
         if until is None:
             batch, until = 0, self._before.position
             self._before = replace(self._before, unscreened_until=until)
@@ -136,8 +147,8 @@ class _Publisher:
         return self._writer.remove(lambda member: member.id in ids)
 
     def add_events(self, recheck: bool) -> int:
-        """An event that comes late is placed after all others, where clients will find it."""
-        batch, before = 0 if recheck else self._bookmark.batch, self._writer.members
+        """Adds the new events. A late one is placed after all others, where clients find it."""
+        batch, before = 0 if recheck else self._published_batch, self._writer.members
         # Past the bookmark, the lake repeats only what it never had, or what retention dropped.
         lacked = max(self._before.inherited_until, metadata.retained_from(self._snapshot) or _NEVER)
         maybe_known = min(self._position, lacked) if batch else self._position
@@ -145,8 +156,10 @@ class _Publisher:
         for event in events_after(batch, self._snapshot, self._event_filter):
             if event.created_at <= maybe_known and not known.lacking([iri_of(event.key)]):
                 continue
-            if release := release_key(event):
-                if recheck and release in self._before.releases:
+            release = release_key(event)
+            if release:
+                # Only the lake that had the polled copy of a release keeps GitHub's own out.
+                if (recheck or self._is_other_lake) and release in self._before.releases:
                     continue
                 self._releases.append(release)
             self._position = max(event.created_at, earliest)
@@ -156,6 +169,7 @@ class _Publisher:
         return self._writer.members - before
 
     def commit(self, title: str | None) -> int:
+        """Writes the pages and the bookmark at once, and returns the number of members."""
         chosen = printable(title) if title else self._before.title
         repos = sorted(self._forgotten.mask(self._event_filter).repos)
         shown = chosen or (f"GitHub events in {some(repos)}" if repos else "GitHub events")
@@ -173,7 +187,7 @@ class _Publisher:
             after = replace(
                 self._before,
                 title=chosen,
-                bookmark=Bookmark.at_end_of(self._snapshot, self._event_filter),
+                bookmark=self._bookmark,
                 position=self._position,
                 newest=list(self._newest),
                 releases=list(self._releases),

@@ -14,7 +14,7 @@ from ghtide.events.names import LOGIN
 from ghtide.events.pushdown import name_conditions, one_of, type_conditions
 from ghtide.metrics.hidden import hidden_repos
 from ghtide.metrics.needs import RELEASE_TYPES, TALK_TYPES
-from ghtide.query.cache import Cache
+from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors
 from ghtide.query.fields import register_fields
 from ghtide.query.selection import define_forgotten, where
@@ -46,7 +46,7 @@ END
 
 @contextmanager
 def history(snapshot: Snapshot, event_filter: Filter) -> Iterator[Database]:
-    """A database with `items`, `item_events`, `item_comments` and the macro `is_bot(login)`."""
+    """Gives a database with `items`, `item_events`, `item_comments` and the macro `is_bot`."""
     with empty_database() as db, plain_errors():
         _Builder(db, snapshot, event_filter).history()
         yield db
@@ -54,7 +54,7 @@ def history(snapshot: Snapshot, event_filter: Filter) -> Iterator[Database]:
 
 @contextmanager
 def lives(snapshot: Snapshot, event_filter: Filter, ignored: Collection[str]) -> Iterator[Database]:
-    """A database with the tables of sql/lives.sql."""
+    """Gives a database with the tables of sql/lives.sql."""
     with empty_database() as db, plain_errors():
         _Builder(db, snapshot, event_filter).lives(sorted(ignored))
         yield db
@@ -82,7 +82,7 @@ def lives_of_parts(
 
 
 def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[str], int]:
-    """Repositories by their items and those items' events, and how many there are in all."""
+    """Returns the repositories with the most issue activity, and how many there are in all."""
     event_filter = Filter(types=TALK_TYPES, private_repos=not public)
     events, facts = where(event_filter, "events").text, _fact_condition(snapshot, event_filter)
     with connect(snapshot) as db:
@@ -92,7 +92,7 @@ def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[s
 
 @cache
 def script(name: str) -> str:
-    """The text of one of this package's SQL files."""
+    """Returns the text of one of this package's SQL files."""
     return files(__package__).joinpath(f"sql/{name}.sql").read_text()
 
 
@@ -116,7 +116,7 @@ def _fact_condition(snapshot: Snapshot, event_filter: Filter) -> str:
 
 
 class _Builder:
-    """It opens the lake's own files only for what the cache lacks."""
+    """Makes the tables of a history. It opens the lake's files only for what is not cached."""
 
     def __init__(self, db: Database, snapshot: Snapshot, event_filter: Filter) -> None:
         self._db, self._snapshot, self._rule = db, snapshot, event_filter.bots
@@ -127,7 +127,6 @@ class _Builder:
         )
         self._event_condition = where(events, "events").text
         self._fact_condition = _fact_condition(snapshot, event_filter)
-        self._cache = Cache(db, snapshot, "metrics", digest(_code_version(), self._event_condition))
         self._lake_is_open = False
         db.execute("SET preserve_insertion_order = false")
 
@@ -140,17 +139,20 @@ class _Builder:
         )
 
     def lives(self, ignored: list[str]) -> None:
-        sighted = len(self._db.table(self._sightings)) if self._snapshot.files("events") else 0
-        bots = self._bots.condition("login")
-        version = digest(self._newest(*_FACTS), self._fact_condition, sighted, bots, ignored)
-        if all(self._cache.load(table, version) for table in _LIVES):
+        # Events only add sightings, so with the same number of them no new event matters.
+        has_events = "events" in self._snapshot.last_batches
+        sighted = len(self._db.table(self._sightings)) if has_events else 0
+        variant = self._fact_condition, sighted, self._bots.condition("login"), ignored
+        cached = self._cache("lives", self._event_condition)
+        changes = cached.load(_LIVES, variant)
+        if changes and not changes.adds(*_FACTS):
+            self._db.execute("".join(f"ALTER VIEW cached_{one} RENAME TO {one};" for one in _LIVES))
             return
-        self._db.execute("".join(f"DROP VIEW IF EXISTS {table};" for table in _LIVES))
         self.history()
         self._db.execute("SET VARIABLE ignored = ?::VARCHAR[]", [ignored])
         self._db.execute(script("lives"))
         if len(self._db.table("lives")):
-            self._cache.keep(_LIVES, version)
+            cached.save(_LIVES, variant)
 
     @cached_property
     def _sightings(self) -> str:
@@ -161,9 +163,9 @@ class _Builder:
             register_fields(self._db, "chosen_events", _SIGHTED_FIELDS, chosen)
             self._db.execute(f"CREATE TABLE {table} AS {script('sightings')}")
 
-        # Or else a server would keep a file for each name that anyone asks about.
-        newest = self._newest("events")
-        return self._incremental(self._cache, "parsed", newest, parse, keep_empty=False)
+        cached = self._cache("sightings", self._event_condition)
+        # An empty one is not saved, or a server would keep one for each name that it is asked.
+        return self._incremental(cached, "parsed", ["events"], parse, save_empty=False)
 
     @cached_property
     def _bots(self) -> Bots:
@@ -176,40 +178,42 @@ class _Builder:
             register_fields(self._db, "bot_events", fields, chosen)
             self._db.execute(f"CREATE TABLE {table} AS {script('typed_bots')}", {"after": after})
 
-        shared = Cache(self._db, self._snapshot, "metrics", _code_version())
-        newest = self._newest("events", "users", *_FACTS)
-        view = self._incremental(shared, "typed", newest, find, keep_empty=True)
+        kinds: list[Kind] = ["events", "users", *_FACTS]
+        view = self._incremental(self._cache("bots"), "typed", kinds, find, save_empty=True)
         rule = self._rule
         logins = {login for (login,) in self._db.table(view).fetchall() if LOGIN.fullmatch(login)}
         new = {login for login in logins - rule.never if not rule.includes(login)}
         return replace(rule, also=rule.also | new)
 
+    def _cache(self, name: str, *key: str) -> TableCache:
+        return TableCache(self._db, self._snapshot, f"metrics-{name}", _code_version(), *key)
+
     def _incremental(
         self,
-        kept: Cache,
+        cached: TableCache,
         view: str,
-        newest: int,
+        kinds: list[Kind],
         make: Callable[[str, int], None],
-        keep_empty: bool,
+        save_empty: bool,
     ) -> str:
-        """Makes the view from the kept rows and those of later batches, and returns its name.
+        """Makes a view of the cached rows and those of later batches, and returns its name.
 
-        Parsing payloads is slow, so `make(table, after)` is given only what is new.
+        Parsing payloads is slow, so `make(table, after)` is given only what is new in `kinds`.
         """
-        earlier, fresh = f"{view}_earlier", f"{view}_fresh"
-        read = max((n for n in map(int, kept.versions(view)) if n <= newest), default=0)
-        is_kept = kept.load(view, str(read), view=earlier)
-        if is_kept and read == newest:
+        earlier, fresh = f"cached_{view}", f"fresh_{view}"
+        changes = cached.load([view])
+        if changes and not changes.adds(*kinds):
             return earlier
         self._open_lake()
-        make(fresh, read if is_kept else 0)
-        if is_kept and not len(self._db.table(fresh)):
-            kept.extend(view, str(read), str(newest))
+        make(fresh, changes.after if changes else 0)
+        has_rows = len(self._db.table(fresh)) > 0
+        if changes and not has_rows:
+            cached.renew()
             return earlier
-        parts = f"FROM {earlier} UNION ALL FROM {fresh}" if is_kept else f"FROM {fresh}"
+        parts = f"FROM {earlier} UNION ALL FROM {fresh}" if changes else f"FROM {fresh}"
         self._db.execute(f"CREATE VIEW {view} AS {parts}")
-        if keep_empty or len(self._db.table(fresh)):
-            kept.keep([view], str(newest))
+        if has_rows or save_empty:
+            cached.save([view])
         return view
 
     def _open_lake(self) -> None:
@@ -223,6 +227,3 @@ class _Builder:
             create_views(default_schema, self._snapshot)
             define_forgotten(default_schema, self._snapshot)
             default_schema.execute(_MACROS)
-
-    def _newest(self, *kinds: Kind) -> int:
-        return max((file.last_batch for file in self._snapshot.files(*kinds)), default=0)

@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
-import msgspec
-
-from ghtide.digests import digest
 from ghtide.events.pushdown import one_of, one_of_many
 from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
-from ghtide.query.cache import Cache
+from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import from_micros
@@ -23,7 +20,7 @@ _NAME = re.compile("[a-z0-9_.-]{1,100}/[a-z0-9_.-]{1,100}")  # and so safe in SQ
 # Files that are newer than the index are read for each question, until there are this many.
 _MOST_NEW_FILES, _MOST_NEW_ROWS = 16, 100_000
 _MERGED = """
-CREATE TABLE merged AS
+CREATE TABLE names AS
 SELECT owner, name, repo_id, in_events, is_private, min(first) AS first, max(last) AS last
 FROM sightings GROUP BY ALL ORDER BY owner, name
 """
@@ -37,8 +34,11 @@ _indexing = threading.Lock()
 
 @lru_cache(maxsize=16)  # a server is asked about the same repositories again and again
 def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> frozenset[Meaning]:
-    """What the entries mean in the lake. Without `private`, private events tell nothing."""
-    noted = list(_noted(snapshot))
+    """Returns the repositories that names and owners stand for in the lake.
+
+    Private events count only with `private`.
+    """
+    recorded = list(_recorded(snapshot))
     with empty_database() as db, plain_errors():
         with _indexing:
             _open_index(db, snapshot)
@@ -52,21 +52,22 @@ def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> froze
 
         def named(names: frozenset[str]) -> set[Sighting]:
             found = where(_listed(names)) if names else set()
-            return found | {one for one in noted if is_listed(one.name, names)}
+            return found | {one for one in recorded if is_listed(one.name, names)}
 
         found = named(entries)
-        if ids := {one.repo_id for one in found}:
-            found |= where(one_of("repo_id", ids)) | {one for one in noted if one.repo_id in ids}
+        ids = {one.repo_id for one in found}
+        if ids:
+            found |= where(one_of("repo_id", ids)) | {one for one in recorded if one.repo_id in ids}
         # Another repository may have taken one of their other names since.
         others = (one.name for one in found if one.name and not is_listed(one.name, entries))
         found |= named(frozenset(others))
     return meanings_of(entries, found)
 
 
-def _noted(snapshot: Snapshot) -> Iterator[Sighting]:
-    """The names that runs noted: of an event that was not kept, or that the API redirects from.
+def _recorded(snapshot: Snapshot) -> Iterator[Sighting]:
+    """The names that runs recorded: of an event that was not kept, or that the API redirects from.
 
-    Notes have no time, so they count as older than any row, in the order they were written.
+    These records have no time, so they count as older than any row, in the order they were written.
     """
     for second, name in enumerate(metadata.read_names(snapshot)):
         if name.repo_id and _NAME.fullmatch(name.repo):
@@ -75,46 +76,29 @@ def _noted(snapshot: Snapshot) -> Iterator[Sighting]:
 
 
 def _listed(entries: frozenset[str]) -> str:
-    """The index is sorted by owner, so the first test skips most of it."""
+    """A condition for the listed names. Testing the owner first skips most of the sorted index."""
     owners = set(map(owner_of, entries))
     listed = f"{one_of_many('name', entries)} OR {one_of_many('owner', entries)}"
     return f"{one_of('owner', owners)} AND ({listed})"
 
 
 def _open_index(db: Database, snapshot: Snapshot) -> None:
-    """Makes the view `sightings`, and brings the kept index up to date if it is far behind."""
-    kept = Cache(db, snapshot, "names", digest(_script()))
-    batch, version = max(_usable(snapshot, kept.versions("merged")), default=(0, ""))
-    if not (version and kept.load("merged", version, view="earlier")):
-        batch = 0
-
-    new = [file for file in snapshot.files(*_KINDS) if file.last_batch > batch]
+    """Makes the view `sightings`, and brings the cached index up to date if it is far behind."""
+    index = TableCache(db, snapshot, "names", _script())
+    changes = index.load(["names"])
+    new = changes.files(*_KINDS) if changes else snapshot.files(*_KINDS)
     scans = {
         kind: scan(snapshot.root, kind, [file for file in new if file.kind == kind])
         for kind in _KINDS
     }
     open_bucket(db, snapshot.root)
     db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME.pattern, **scans)}")
-    db.execute(f"CREATE VIEW sightings AS FROM fresh {'UNION ALL FROM earlier' if batch else ''}")
+    cached = "UNION ALL FROM cached_names" if changes else ""
+    db.execute(f"CREATE VIEW sightings AS FROM fresh {cached}")
     is_behind = len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS
-    if is_behind or not batch:
-        db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM merged")
-        receipts = len(metadata.read_ledger(snapshot).receipts)
-        kept.keep(["merged"], _version(snapshot, snapshot.last_batch, receipts))
-
-
-def _version(snapshot: Snapshot, batch: int, receipts: int) -> str:
-    """A lake that was restored uses its batch numbers again, but its receipts differ."""
-    last_receipt = metadata.read_ledger(snapshot).receipts[receipts - 1 : receipts]
-    return f"{batch}_{receipts}_{digest(msgspec.json.encode(last_receipt))}"
-
-
-def _usable(snapshot: Snapshot, versions: list[str]) -> Iterator[tuple[int, str]]:
-    """The versions that were made from this snapshot or an earlier one, with their last batch."""
-    for version in versions:
-        batch, receipts = map(int, version.split("_")[:2])
-        if batch <= snapshot.last_batch and version == _version(snapshot, batch, receipts):
-            yield batch, version
+    if is_behind or not changes:
+        db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM names")
+        index.save(["names"])
 
 
 @cache

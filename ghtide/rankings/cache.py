@@ -1,13 +1,7 @@
-"""Finds the boards that the lake's present state calls for, and builds them if no one has yet.
-
-They lie in `_derived/rankings/EDITION/STAMP`. A build is made under another name and then renamed,
-so readers need no lock.
-"""
+"""Finds the boards of the lake's present state in its cache, and builds them if nobody has yet."""
 
 import logging
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -20,127 +14,150 @@ from ghtide.digests import digest
 from ghtide.errors import GhtideError
 from ghtide.events import fields
 from ghtide.events.bots import Bots
-from ghtide.query.latest import Latest
+from ghtide.io.files import scratch_folder
 from ghtide.rankings import stored
 from ghtide.rankings.boards import Boards
 from ghtide.rankings.places.geocoder import Geocoder
-from ghtide.scratch import draft_of, scratch_folder
+from ghtide.stores.lake.derived import Cache, edition_of, remove
+from ghtide.stores.lake.reader import Latest
+from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.state import Changes
 from ghtide.wording import counted
 
 log = logging.getLogger(__name__)
 
-_PIECES = "pieces"
+_KINDS: tuple[Kind, ...] = ("events", "commits", "fetched", "issues", "users", "repos")
 _ATTEMPTS = 5
 LARGE = 1_000_000
 """From this many records, a build takes seconds."""
 
 
-class Wanted(NamedTuple):
-    """Everything that boards depend on."""
+class _CacheRemovedError(GhtideError):
+    """The cache was removed during a build, as `ghtide forget` does."""
+
+
+class Inputs(NamedTuple):
+    """Everything that boards are built from."""
 
     snapshot: Snapshot
     geocoder: Geocoder
     bots: Bots
 
     @property
-    def edition(self) -> str:
-        """Nothing of another edition may be shown or reused: it may name someone forgotten."""
-        from ghtide.stores.lake.metadata import read_forgotten
-
-        # Reading notes takes an import that most lakes can do without.
-        forgotten = read_forgotten(self.snapshot) if self.snapshot.files("deletions") else ()
-        return digest(stored.FORMAT, _rules(), sorted(forgotten))
-
-    @property
-    def stamp(self) -> str:
-        files = self.snapshot.files("events", "commits", "fetched", "issues", "users", "repos")
-        bots = self.bots.condition("login", "typed")
-        return digest(self.geocoder.edition, bots, [file.path for file in files])
-
-    @property
-    def folder(self) -> Path:
-        return self.snapshot.root.home / "_derived" / "rankings" / self.edition / self.stamp
+    def variant(self) -> tuple[str, str]:
+        """What tells apart the boards of one state of the lake."""
+        return self.geocoder.edition, self.bots.condition("login", "typed")
 
 
-def current_boards(lake: Latest, geocoder: Geocoder, bots: Bots) -> tuple[Wanted, Boards]:
+def current_boards(lake: Latest, geocoder: Geocoder, bots: Bots) -> tuple[Snapshot, Boards]:
+    """Returns the lake's newest snapshot and its boards, which are built if they are not cached."""
     for attempts_left in reversed(range(_ATTEMPTS)):
-        wanted = Wanted(lake.snapshot(), geocoder, bots)
+        snapshot = lake.snapshot()
+        inputs = Inputs(snapshot, geocoder, bots)
         try:
-            boards = opened(wanted.folder) or _built(wanted)
-        except (GhtideError, OSError):
+            boards = cached_boards(inputs) or _build(inputs)
+        except (GhtideError, OSError) as error:
             # `ghtide forget` may have removed the lake's files or ours meanwhile.
-            if attempts_left and (lake.snapshot() is not wanted.snapshot or _is_removed(wanted)):
+            is_overtaken = isinstance(error, _CacheRemovedError) or lake.snapshot() is not snapshot
+            if attempts_left and is_overtaken:
                 continue
             raise
-        if Wanted(lake.snapshot(), geocoder, bots).edition == wanted.edition:
-            return wanted, boards
-        shutil.rmtree(wanted.folder.parent, ignore_errors=True)
+        if edition_of(lake.snapshot()) == edition_of(snapshot):
+            return snapshot, boards
     raise GhtideError("people keep being forgotten while the boards are built; try again")
 
 
+def cached_boards(inputs: Inputs) -> Boards | None:
+    """Returns the boards of these inputs if the cache has them."""
+    found = _boards_cache(inputs.snapshot).find(inputs.variant)
+    if found is None:
+        return None
+    entry, changes = found
+    return None if affect_boards(changes) else _open(entry.folder)
+
+
+def affect_boards(changes: Changes) -> bool:
+    """Returns whether boards from before these changes are out of date."""
+    return changes.adds(*_KINDS) or not changes.only_adds
+
+
+def _boards_cache(snapshot: Snapshot) -> Cache:
+    return Cache(snapshot, "rankings-boards", _code_version())
+
+
 @cache
-def _rules() -> str:
-    """Changes with the code that decides what a piece or a board holds."""
+def _code_version() -> str:
+    """A digest of the code that decides what a piece or a board holds."""
     sources = sorted(Path(__file__).with_name("building").glob("*.*"))
-    return digest([path.read_bytes() for path in (*sources, Path(fields.__file__))])
+    return digest(stored.FORMAT, [path.read_bytes() for path in (*sources, Path(fields.__file__))])
 
 
-def _is_removed(wanted: Wanted) -> bool:
-    return not wanted.folder.parent.exists()
-
-
-def opened(folder: Path) -> Boards | None:
+def _open(folder: Path) -> Boards | None:
     with suppress(OSError, pa.ArrowException, msgspec.DecodeError):  # absent, or damaged
         return Boards(folder)
     return None
 
 
-def _built(wanted: Wanted) -> Boards:
+def _build(inputs: Inputs) -> Boards:
     from ghtide.rankings.building import build
 
-    folder = wanted.folder
-    with _workplace(wanted) as home:
-        if boards := opened(folder):  # another process had the lock
+    snapshot, geocoder, bots = inputs
+    boards_cache = _boards_cache(snapshot)
+    with ExitStack() as stack:
+        is_cached = False
+        if snapshot.all_files:
+            with suppress(OSError):
+                stack.enter_context(boards_cache.lock())
+                is_cached = True
+        boards = cached_boards(inputs)  # another process may have had the lock
+        if boards:
             return boards
-        if (rows := stored.records_in(wanted.snapshot)) >= LARGE:
-            log.info("ranking anew from %s", counted(rows, "record"))
-        (home / _PIECES).mkdir(exist_ok=True)
-        earlier = next((one for one in folder.parent.glob("*") if _has_answers(one, wanted)), None)
-        with draft_of(home / folder.name) as draft:
-            draft.mkdir()
-            kept, new = folder.parent / _PIECES, home / _PIECES
-            build(wanted.snapshot, wanted.geocoder, wanted.bots, draft, kept, new, earlier)
-            boards = Boards(draft)
-            _remove(one for one in home.iterdir() if one.name not in (_PIECES, draft.parent.name))
-    return boards
+
+        records = stored.records_in(snapshot)
+        if records >= LARGE:
+            log.info("ranking anew from %s", counted(records, "record"))
+        older = [entry.folder for entry in boards_cache.entries()]
+        geocoded = next((folder for folder in older if _is_geocoded_by(geocoder, folder)), None)
+        kept_pieces, new_pieces = stack.enter_context(_pieces(snapshot, is_cached))
+        folder = stack.enter_context(
+            boards_cache.saving(inputs.variant) if is_cached else scratch_folder()
+        )
+        build(snapshot, geocoder, bots, folder, kept_pieces, new_pieces, geocoded)
+        if is_cached:
+            for superseded in older:  # they are large, and readers have them mapped into memory
+                remove(superseded)
+        return Boards(folder)
 
 
 @contextmanager
-def _workplace(wanted: Wanted) -> Iterator[Path]:
-    """The edition's folder, locked. Without a lake to write in, one that goes afterwards."""
-    from filelock import FileLock
+def _pieces(snapshot: Snapshot, is_cached: bool) -> Iterator[tuple[Path, Path]]:
+    """Gives the folder of the pieces that earlier builds made, and the folder for new ones.
 
-    home = wanted.folder.parent
-    with ExitStack() as stack:
-        try:
-            if not wanted.snapshot.all_files:
-                raise FileNotFoundError
-            home.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=home.parent).close()
-            stack.enter_context(FileLock(home.parent / "lock"))
-            _remove(one for one in home.parent.iterdir() if one != home and one.is_dir())
-            home.mkdir(exist_ok=True)
-        except OSError:
-            home = stack.enter_context(scratch_folder())
-        yield home
+    A piece names the files that it came from, so those of an entry from before retention can still
+    be sorted out. The entry is added to in place, so that an interrupted build is not lost.
+    """
+    import duckdb
+
+    # Pieces hold DuckDB's hashes, which another version of it may work out otherwise.
+    pieces_cache = Cache(snapshot, "rankings-pieces", _code_version(), duckdb.__version__)
+    found = pieces_cache.find()
+    folder = found[0].folder if found else pieces_cache.folder_for()
+    if not is_cached:
+        with scratch_folder() as scratch:
+            (scratch / "pieces").mkdir()
+            yield folder, scratch / "pieces"
+        return
+    try:
+        folder.mkdir(exist_ok=True)
+        yield folder, folder
+        folder.rename(pieces_cache.folder_for())
+    except (GhtideError, OSError) as error:
+        if folder.exists():
+            raise
+        raise _CacheRemovedError("the cache was removed while the boards were built") from error
 
 
-def _has_answers(folder: Path, wanted: Wanted) -> bool:
-    boards = opened(folder)
-    return boards is not None and boards.manifest.geocoder == wanted.geocoder.edition
-
-
-def _remove(folders: Iterable[Path]) -> None:
-    for folder in list(folders):
-        shutil.rmtree(folder, ignore_errors=True)
+def _is_geocoded_by(geocoder: Geocoder, folder: Path) -> bool:
+    boards = _open(folder)
+    return boards is not None and boards.manifest.geocoder == geocoder.edition

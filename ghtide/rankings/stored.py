@@ -24,36 +24,42 @@ _MANIFEST = "manifest.json"
 
 
 class Manifest(msgspec.Struct):
+    """What a build records beside its tables."""
+
     geocoder: str
-    """Its edition."""
+    """The edition of the geocoder that placed the accounts."""
     built_at: datetime
     records: int
-    """How many events and facts they were built from."""
+    """How many events and facts the boards were built from."""
     languages: list[str]
     starts: list[int]
     """Where in `entries` each board starts, and where the last ends. A language has one a kind."""
     warnings: list[str]
-    """What the lake lacked."""
+    """The hours that were missing from the lake."""
 
 
 def records_in(snapshot: Snapshot) -> int:
+    """Returns how many events and facts a build from this snapshot reads."""
     return sum(file.rows for file in snapshot.files("events", "users", "repos"))
 
 
 def write_table(folder: Path, name: str, table: pa.Table) -> None:
-    """As one batch, so that a row is found without a search."""
+    """Writes a build's table as one Arrow batch, so that a row is found without a search."""
     batch = pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
     with pa.ipc.new_file(str(folder / f"{name}.arrow"), batch.schema) as file:
         file.write_batch(batch)
 
 
 def read_table(folder: Path, name: str) -> pa.RecordBatch:
+    """Maps a build's table into memory."""
     return pa.ipc.open_file(pa.memory_map(str(folder / f"{name}.arrow"))).get_batch(0)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Writes a build's manifest."""
     (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Reads a build's manifest."""
     return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=Manifest)

@@ -29,30 +29,35 @@ FROM events WHERE type = 'PushEvent'
 
 
 class Corpus(NamedTuple):
+    """A connection to search on, and the snapshot that it shows."""
+
     db: Database
     snapshot: Snapshot
     resident: bool = False
     """`commits` and `pushes` are tables in memory, and `commits` has the column `previous_push`."""
 
     def holding(self, terms: Terms, column: str) -> Sql:
-        """A condition for the rows whose column matches."""
+        """Returns a condition for the rows whose column matches the terms."""
         if not (terms.regex or terms.ignore_case):
             return Sql(f"contains({column}, $text)", {"text": terms.text})
         # DuckDB has an RE2 of its own, which lacks the newest syntax.
-        if fault := pattern_fault(self.db, terms.pattern):
+        fault = pattern_fault(self.db, terms.pattern)
+        if fault:
             raise terms.refused(fault)
         return Sql(f"regexp_matches({column}, $text)", {"text": terms.pattern})
 
     def hides_events(self, event_filter: Filter) -> bool:
-        """Whether the lake has private events, and the filter leaves those out."""
+        """Returns whether the lake has private events, and the filter leaves those out."""
         if event_filter.private_repos:
             return False
         return bool(self.db.execute("FROM private_keys LIMIT 1").fetchall())
 
     def rows(self, query: str, parameters: dict[str, Any]) -> pa.RecordBatchReader:
+        """Streams a query's result."""
         return self.db.sql(query, params=parameters).to_arrow_reader(BATCH_ROWS)
 
     def table(self, query: str, parameters: dict[str, Any]) -> pa.Table:
+        """Returns a query's whole result."""
         return self.rows(query, parameters).read_all()
 
 
@@ -63,7 +68,7 @@ def prepare(db: Database, snapshot: Snapshot) -> None:
 
 
 def read_corpus(settings: Settings, read: Callable[[Corpus, Filter], T]) -> T:
-    """For one search, which reads the lake's files."""
+    """Runs one search on the lake's files, with the filter that the settings give."""
 
     def read_snapshot(snapshot: Snapshot) -> T:
         event_filter = selected(settings, snapshot)

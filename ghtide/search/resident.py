@@ -1,11 +1,9 @@
 """Keeps a server's commits and pushes in memory, where a search reads them four times as fast."""
 
-from datetime import datetime
-
 from ghtide.query.database import Database
 from ghtide.search.matches import EACH_COMMIT
-from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.state import LakeState, changes_since, state_of
 
 _COLUMNS = {
     "commits": "key, created_at, repo, sha, author_name, message, position, repo_id, actor, batch, "
@@ -33,45 +31,39 @@ class Resident:
 
     def __init__(self, db: Database, memory: int) -> None:
         self._db, self._most_rows = db, memory // _BYTES_A_ROW
-        self._origin: datetime | None = None
-        """When the lake in the tables was first read into, if they hold one."""
+        self._state: LakeState | None = None
+        """The state of the lake that the tables hold, if there are any."""
 
     def follow(self, snapshot: Snapshot) -> bool:
-        """False if it is too large. Readers see the old tables until all that is new is in."""
+        """Brings the tables up to a snapshot, or drops them and returns false if it is too large.
+
+        Readers see the old tables until all that is new is in.
+        """
         commits = sum(file.rows for file in snapshot.files("commits", "fetched"))
         if commits > self._most_rows or commits + self._count("main.pushes") > self._most_rows:
-            self._origin = None
+            self._state = None
             self._db.execute("DROP SCHEMA IF EXISTS resident CASCADE")
             return False
-        # A lake that was made anew counts its batches from the start again.
-        origin = next((receipt.read_at for receipt in read_ledger(snapshot).receipts), None)
-        same_lake = origin is not None and origin == self._origin
+        state = state_of(snapshot)
+        changes = changes_since(self._state, snapshot) if self._state else None
+        loaded = changes.after if changes and changes.only_adds else 0
         self._db.begin()
         try:
             self._db.execute("CREATE SCHEMA IF NOT EXISTS resident")
-            self._copy("pushes", same_lake)
-            self._copy("private_keys", same_lake)
-            self._db.execute(_LINK_PUSHES, {"loaded": self._copy("commits", same_lake)})
+            for table, columns in _COLUMNS.items():
+                # A search may have pointed the views to a newer snapshot meanwhile.
+                rows = f"SELECT {columns} FROM main.{table} WHERE batch <= {state.batch}"
+                if loaded:
+                    self._db.execute(f"INSERT INTO resident.{table} {rows} AND batch > {loaded}")
+                else:
+                    self._db.execute(f"CREATE OR REPLACE TABLE resident.{table} AS {rows}")
+            self._db.execute(_LINK_PUSHES, {"loaded": loaded})
         except BaseException:
             self._db.rollback()
             raise
         self._db.commit()
-        self._origin = origin
+        self._state = state
         return True
 
-    def _copy(self, table: str, same_lake: bool) -> int:
-        """Gives the last batch that was there before."""
-        rows = f"SELECT {_COLUMNS[table]} FROM main.{table}"
-        if same_lake:
-            loaded = self._number(f"SELECT coalesce(max(batch), 0) FROM resident.{table}")
-            self._db.execute(f"INSERT INTO resident.{table} {rows} WHERE batch > {loaded}")
-            if self._count(f"resident.{table}") == self._count(f"main.{table}"):
-                return loaded  # so nothing was forgotten or dropped meanwhile
-        self._db.execute(f"CREATE OR REPLACE TABLE resident.{table} AS {rows}")
-        return 0
-
     def _count(self, table: str) -> int:
-        return self._number(f"SELECT count(*) FROM {table}")
-
-    def _number(self, query: str) -> int:
-        return int(self._db.execute(query).fetchall()[0][0])
+        return int(self._db.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0])

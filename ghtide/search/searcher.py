@@ -9,10 +9,11 @@ from typing import TypeVar
 from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.query.database import Database, create_views, empty_database, plain_errors
 from ghtide.query.deadline import deadline
-from ghtide.query.latest import Latest
 from ghtide.search.corpus import Corpus, prepare
 from ghtide.search.resident import Resident
+from ghtide.stores.lake.reader import Latest
 from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.state import LakeState, changes_since, state_of
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _MEMORY_LIMIT = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
 
 @contextmanager
 def open_searcher(lake: Latest) -> Iterator["Searcher"]:
+    """Gives a searcher, with a thread that keeps the lake's commits in memory."""
     with empty_database() as db, db.cursor() as own:
         # DuckDB's limit is 80% of the memory of the machine or container.
         resident = Resident(own, memory=db.execute(_MEMORY_LIMIT).fetchall()[0][0] // 3)
@@ -47,6 +49,7 @@ class Searcher:
         self._changed = threading.Condition()
         self._closed = False
         self._snapshot: Snapshot | None = None
+        self._state: LakeState | None = None
         # Snapshots are numbered as they are seen: the one in the views, and the one in memory.
         self._viewed = self._held = 0
         self._reloaded_at = 1
@@ -54,10 +57,11 @@ class Searcher:
 
     @property
     def in_memory(self) -> bool:
+        """Whether the newest snapshot is in memory."""
         return self._view()[1] <= self._held
 
     def read(self, read: Callable[[Corpus], T]) -> T:
-        """Starts over if it fails while the lake changes, as when its files are purged."""
+        """Runs a search, and again if it fails while the lake changes, as in a purge."""
         while True:
             snapshot = self._lake.snapshot()
             try:
@@ -71,7 +75,7 @@ class Searcher:
 
     @contextmanager
     def corpus(self) -> Iterator[tuple[Corpus, Callable[[], None]]]:
-        """With a function that starts its time limit afresh."""
+        """Gives the corpus for one search, and a function that restarts its time limit."""
         with plain_errors():
             snapshot, number = self._view()
             with self._changed:
@@ -86,7 +90,7 @@ class Searcher:
                 yield Corpus(db, snapshot, resident), extend
 
     def keep_resident(self) -> None:
-        """Until `close`."""
+        """Loads each new snapshot into memory, until `close` is called."""
         tried = held = 0
         while not self._closed:
             try:
@@ -104,6 +108,7 @@ class Searcher:
                     self._changed.wait(_SECONDS_BETWEEN_LOOKS)
 
     def close(self) -> None:
+        """Ends `keep_resident`."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
@@ -111,15 +116,18 @@ class Searcher:
     def _view(self) -> tuple[Snapshot, int]:
         """Points the views to the newest snapshot, and gives that with its number."""
         with self._changed:
-            if (snapshot := self._lake.snapshot()) is not self._snapshot:
+            snapshot = self._lake.snapshot()
+            if snapshot is not self._snapshot:
+                state = state_of(snapshot)
+                changes = changes_since(self._state, snapshot) if self._state else None
                 with self._db.cursor() as db:
                     db.begin()
                     create_views(db, snapshot)
                     prepare(db, snapshot)
                     db.commit()
                 self._viewed += 1
-                if self._snapshot and snapshot.last_deletion != self._snapshot.last_deletion:
+                if not (changes and changes.only_adds):
                     self._reloaded_at = self._viewed
-                self._snapshot = snapshot
+                self._snapshot, self._state = snapshot, state
                 self._changed.notify_all()
             return snapshot, self._viewed

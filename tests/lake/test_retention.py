@@ -9,8 +9,7 @@ import pytest
 import ghtide
 from ghtide.events.times import DAY, HOUR
 from ghtide.query.database import connect
-from ghtide.query.latest import Latest
-from ghtide.stores.lake.reader import reading
+from ghtide.stores.lake.reader import Latest, reading
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer
 from tests.lake.states import strays
@@ -109,11 +108,10 @@ def test_caches_that_still_hold_dropped_rows_go_with_them(wait, ranked_since):
     run(max_events=1)
     if ranked_since:
         ghtide.languages(SETTINGS)
-        os.utime("ghtide-data/_derived/rankings/lock", (time.time() + 60,) * 2)
     wait(2 * DAY)
     run()
     assert files_holding("gone", "ghtide-data/_derived") == []
-    assert Path("ghtide-data/_derived/rankings").exists() == ranked_since
+    assert any(Path("ghtide-data/_derived").rglob("manifest.json")) == ranked_since
 
 
 def test_a_reader_that_cannot_delete_still_answers(wait):

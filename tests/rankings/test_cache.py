@@ -5,14 +5,14 @@ import subprocess
 import threading
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import ghtide
-from ghtide.query.latest import Latest
 from ghtide.rankings import building, live
-from ghtide.rankings.building import pieces
 from ghtide.rankings.live import LiveBoards
 from ghtide.rankings.queries import rank_user
+from ghtide.stores.lake.reader import Latest
 from tests.rankings.lakes import (
     SETTINGS,
     account,
@@ -31,7 +31,7 @@ DERIVED = Path("ghtide-data/_derived")
 
 
 def derived(pattern):
-    return {(path, path.stat().st_mtime_ns) for path in DERIVED.rglob(pattern)}
+    return {(path.name, path.stat().st_mtime_ns) for path in DERIVED.rglob(pattern)}
 
 
 def test_only_a_change_builds_anew_and_only_new_events_are_read():
@@ -50,10 +50,10 @@ def test_what_another_duckdb_hashed_is_read_again(monkeypatch):
     ingested(timeline("2013-01-01", "bob", "ada/app", 1))
     board()
     before = derived("*.parquet")
-    monkeypatch.setattr(pieces, "_PREFIX", "99.0.0-")
+    monkeypatch.setattr(duckdb, "__version__", "99.0.0")
     imported(repo("cy/app", 2))
     assert board() == [("cy", 2), ("ada", 1)]
-    assert not before & derived("*.parquet")
+    assert len(derived("*.parquet") - before) == len(before) == 1
 
 
 def test_what_retention_drops_leaves_the_boards():
@@ -173,7 +173,7 @@ def test_a_request_does_not_wait_for_ever_for_the_first_build(monkeypatch):
     monkeypatch.setattr(building, "build", lambda *given: allowed.wait(60) and build(*given))
     boards = LiveBoards(Latest("ghtide-data"), None, SETTINGS.bot_rule())
     with monkeypatch.context() as hurried:
-        hurried.setattr(live, "_PATIENCE_SECONDS", 0.05)
+        hurried.setattr(live, "_WAIT_SECONDS", 0.05)
         with pytest.raises(ghtide.TransientError, match="being built"):
             boards.get()
     allowed.set()

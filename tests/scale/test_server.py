@@ -1,5 +1,6 @@
 """The server and the metrics on a lake in a bucket."""
 
+import os
 from collections import Counter
 from functools import partial
 from http.server import BaseHTTPRequestHandler
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from devtools.loopback import LoopbackServer
+from devtools.seaweed import s3_client
 from examples.merged_counter import MergedCounter
 from ghtide.metrics.health import health
 from ghtide.metrics.plugins import run_plugins
@@ -46,6 +48,18 @@ def test_whom_another_machine_forgot_leaves_this_ones_cache(s3, monkeypatch):
         other.setenv("XDG_CACHE_HOME", str(Path("other").resolve()))
         cli("forget", "erased", "--store", s3)
     assert figures(APP.replace(store=s3))["contributors"]["value"] == 2
+    assert files_holding("erased", "cache") == []
+
+
+def test_the_cache_of_a_lake_that_was_made_anew_is_private_unused_and_removed(s3, monkeypatch):
+    monkeypatch.setattr(cache, "_WORTH_IT", 0)
+    fill(s3)
+    assert figures(APP.replace(store=s3))["issues_opened"]["value"] == 2
+    assert [home.stat().st_mode & 0o077 for home in Path("cache/ghtide").iterdir()] == [0]
+    s3_client(os.environ).delete_dir(s3[5:])
+    load(record(1, 0), store=s3)
+    read_hour(archived(5, "Watch", "started"), store=s3)
+    assert figures(APP.replace(store=s3))["issues_opened"]["value"] == 1
     assert files_holding("erased", "cache") == []
 
 

@@ -13,13 +13,13 @@ from ghtide.errors import TransientError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
 from ghtide.query.deadline import feeding_cursor
-from ghtide.query.latest import Latest
 from ghtide.search import resident, searcher
 from ghtide.search.corpus import read_corpus
 from ghtide.search.counts import count
 from ghtide.search.matches import page_of_matches
 from ghtide.search.searcher import open_searcher
 from ghtide.search.terms import Terms
+from ghtide.stores.lake.reader import Latest
 from tests.support.cli import run
 from tests.support.events import HOUR_0, decoded, pushed, write_hour
 from tests.support.web import eventually

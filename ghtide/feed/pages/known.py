@@ -1,4 +1,4 @@
-"""Which members a folder has. The pages themselves are the record."""
+"""Finds out which members a feed's folder has, from its pages."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -16,14 +16,14 @@ _ADD = "INSERT OR IGNORE INTO members SELECT value FROM json_each(?)"
 
 
 def scratch_database() -> sqlite3.Connection:
-    """It spills to a temporary file, so memory stays flat."""
+    """Returns an SQLite database that spills to a temporary file, so memory stays flat."""
     db = sqlite3.connect("", check_same_thread=False)
     db.execute("PRAGMA journal_mode = OFF")
     return db
 
 
 class KnownMembers:
-    """Reads the pages at the first question, so a run that has none pays nothing."""
+    """The ids of a feed's members. The pages are read only when the first is asked about."""
 
     def __init__(self, folder: Folder) -> None:
         self._unread = (Page.find(folder, name) for name in folder.page_names())
@@ -31,6 +31,7 @@ class KnownMembers:
         self._spilled: sqlite3.Connection | None = None
 
     def lacking(self, ids: Sequence[Node]) -> list[Node]:
+        """Returns those of the ids that no member has."""
         for page in filter(None, self._unread if ids else ()):
             self._hold(page.members)
         new = {text: id for id in ids if (text := str(id)) not in self._recent}
@@ -40,6 +41,7 @@ class KnownMembers:
         return list(new.values())
 
     def add(self, ids: Iterable[Node]) -> None:
+        """Records the ids of new members."""
         self._hold(map(str, ids))
 
     def _hold(self, ids: Iterable[str]) -> None:

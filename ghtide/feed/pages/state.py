@@ -7,11 +7,13 @@ from ghtide.feed.pages.folder import ROOT, STATE, Folder
 from ghtide.feed.pages.layout import Layout
 
 FORMAT_VERSION = 1
-"""Of the pages, and of everything in the folder's state."""
+"""The format of the pages, and of everything in the folder's state."""
 LAKE = "lake"
 
 
 class Feed(msgspec.Struct, frozen=True):
+    """Where a feed's members come from, how they are paged, and how many there are."""
+
     source: str
     """A URL, or `LAKE`."""
     layout: Layout
@@ -24,7 +26,7 @@ class _Version(msgspec.Struct):
 
 
 def kept_feed(folder: Folder, source: str) -> Feed | None:
-    """What the folder holds so far, which must come from the same source."""
+    """Returns the feed that a folder holds, if any. It must come from the same source."""
     version = folder.load("feed", _Version)
     if version and version.format > FORMAT_VERSION:
         raise UsageError(
@@ -41,6 +43,7 @@ def kept_feed(folder: Folder, source: str) -> Feed | None:
 
 
 def next_feed(kept: Feed | None, source: str, layout: Layout, timestamp_path: str | None) -> Feed:
+    """Returns the feed to write next, with the asked layout laid over the one that it has."""
     if kept is None:
         return Feed(source, layout.over(None, timestamp_path))
     return Feed(source, layout.over(kept.layout, timestamp_path), kept.members)

@@ -12,10 +12,9 @@ from ghtide.events.times import now
 from ghtide.query.database import Database, create_views, empty_database, plain_errors
 from ghtide.query.selection import define_forgotten, gaps
 from ghtide.rankings import stored
-from ghtide.rankings.building.facts import show_facts
+from ghtide.rankings.building.facts import define_facts
 from ghtide.rankings.building.locations import locate
-from ghtide.rankings.building.pieces import show_pieces
-from ghtide.rankings.building.scripts import run_script
+from ghtide.rankings.building.pieces import define_pieces, run_script
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.stores.lake.snapshot import Snapshot
 
@@ -54,15 +53,15 @@ def build(
     new_pieces: Path,
     earlier: Path | None,
 ) -> None:
-    """Fills `folder`. `earlier` is a build whose geocoding still holds."""
+    """Writes all boards to `folder`. `earlier` is a build whose geocoding can be used again."""
     with empty_database() as db, plain_errors():
         db.execute(_SETTINGS)
         define_forgotten(db, snapshot)
         db.execute(f"CREATE MACRO is_bot(login, typed) AS {bots.condition('login', 'typed')}")
         run_script(db, "names.sql")
-        show_pieces(db, snapshot, kept_pieces, new_pieces)
+        define_pieces(db, snapshot, kept_pieces, new_pieces)
         create_views(db, snapshot)
-        show_facts(db, snapshot)
+        define_facts(db, snapshot)
         run_script(db, "accounts.sql")
         run_script(db, "holdings.sql")
         languages = [name for _, name in db.sql(_LANGUAGES).fetchall()]
@@ -77,7 +76,10 @@ def build(
 def _write(
     db: Database, folder: Path, geocoder: Geocoder, earlier: Path | None, boards: int
 ) -> list[int]:
-    """Gives where each board starts. Python geocodes on one core while DuckDB ranks."""
+    """Writes the tables and returns where each board starts.
+
+    Python geocodes on one core while DuckDB ranks.
+    """
     accounts = db.sql(_ACCOUNTS).to_arrow_table()
     kinds = accounts.select(["key", "is_organisation", "is_bot"])
     db.register("accounts", _numbered(kinds, "number"))
@@ -100,7 +102,7 @@ def _write(
 def _write_directory(
     folder: Path, accounts: pa.Table, geocoder: Geocoder, earlier: Path | None
 ) -> pa.Table:
-    """Gives each account's `country` and `city`."""
+    """Writes the accounts and places, and returns each account's `country` and `city`."""
     written = accounts["location"].dictionary_encode().combine_chunks()
     accounts = accounts.drop_columns(["key", "location"]).append_column("location", written.indices)
     stored.write_table(folder, "accounts", accounts)
@@ -117,6 +119,6 @@ def _write_index(db: Database, folder: Path, name: str, groups: pa.ChunkedArray)
 
 
 def _numbered(table: pa.Table, name: str) -> pa.Table:
-    """In batches, which DuckDB reads in parallel."""
+    """Adds a column of row numbers, and cuts the table into batches to read in parallel."""
     table = table.append_column(name, pa.arange(0, table.num_rows).cast(pa.int32()))
     return pa.Table.from_batches(table.to_batches(_SCANNED_ROWS), table.schema)

@@ -1,4 +1,4 @@
-"""Shows the lake's facts of users and repositories, less those that later ones restate.
+"""Defines views of the facts about users and repositories, without those that later ones restate.
 
 Sorting out a history costs several times as much as reading it, and importing a newer list would
 otherwise give everyone in it one.
@@ -39,7 +39,7 @@ CREATE VIEW standing_{kind} AS FROM fresh_{kind} UNION ALL FROM remaining_{kind}
 """
 
 
-def show_facts(db: Database, snapshot: Snapshot) -> None:
+def define_facts(db: Database, snapshot: Snapshot) -> None:
     """Makes `standing_users` and `standing_repos`. `stale_*` have the files that they thin out."""
     for kind in _SUBJECTS:
         stale = _stale_files(db, snapshot, kind)
@@ -49,7 +49,7 @@ def show_facts(db: Database, snapshot: Snapshot) -> None:
 
 
 def _stale_files(db: Database, snapshot: Snapshot, kind: FactKind) -> list[DataFile]:
-    """Those that are mostly restated, to judge by a sample of the subjects."""
+    """The files whose facts are mostly restated, to judge by a sample of the subjects."""
     files = snapshot.files(kind)
     if len({batch for file in files for batch in (file.first_batch, file.last_batch)}) < 2:
         return []
@@ -60,7 +60,7 @@ def _stale_files(db: Database, snapshot: Snapshot, kind: FactKind) -> list[DataF
 
 
 def _rows(snapshot: Snapshot, kind: FactKind, files: list[DataFile]) -> str:
-    """Within a second, `turn` puts a later batch and a later row last."""
+    """A query for the files' facts. Within a second, `turn` orders them by batch and row."""
     source = scan(snapshot.root, kind, files) if files else f"FROM {kind}_files WHERE false"
     turn = "(batch << 32) + file_row_number" if files else "batch"
     return f"SELECT *, {turn} AS turn, {_SUBJECTS[kind]} AS subject {source}"

@@ -24,7 +24,7 @@ _PLACES = pa.schema(
 def locate(
     locations: pa.DictionaryArray, geocoder: Geocoder, earlier: Path | None
 ) -> tuple[pa.Table, pa.Table]:
-    """The tables `locations` and `places`. `earlier` is a build that this geocoder answered for."""
+    """Returns the tables `locations` and `places`. `earlier` is a build by the same geocoder."""
     texts = locations.dictionary.to_pylist()
     known = _answers(earlier) if earlier else {}
     found = [known[text] if text in known else geocoder.place(text) for text in texts]
@@ -32,7 +32,8 @@ def locate(
     accounts: Counter[Place] = Counter()
     counts = pc.value_counts(locations.indices.drop_null())
     for index, count in zip(*(part.to_pylist() for part in counts.flatten()), strict=True):
-        if place := found[index]:
+        place = found[index]
+        if place:
             for area in {place, place.whole_country()}:
                 accounts[area] += count
     places = sorted(accounts, key=Place.order)

@@ -8,29 +8,31 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib import resources
 from itertools import groupby
 from pathlib import Path
 
-import duckdb
 import msgspec
 from duckdb import DuckDBPyRelation
 
 from ghtide.query.database import Database, create_views, scan
 from ghtide.query.fields import register_fields
-from ghtide.rankings.building.scripts import run_script
 from ghtide.stores.lake.disk import sync
 from ghtide.stores.lake.files import DataFile
 from ghtide.stores.lake.snapshot import Snapshot
 
 _MOST_ROWS = 1_000_000
-_PREFIX = f"{duckdb.__version__}-"
-"""Pieces hold DuckDB's hashes, which another version of it may work out otherwise."""
 _IS_ERASED = "kind <> 'erased' AND is_erased(login, id, repo)"
 _PULL_FIELDS = ("number", "author", "author_id", "author_is_bot", "merged")
 _ABOUT_PULLS = "type LIKE 'PullRequest%' AND public IS NOT false"
 
 
-def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> None:
+def run_script(db: Database, name: str) -> None:
+    """Runs one of this package's SQL files."""
+    db.execute(resources.files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def define_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> None:
     """Makes the view `pieces`, from those in `kept` that still hold and new ones in `folder`."""
     files = {file.path: file for file in snapshot.files("events", "commits", "fetched")}
     pieces = {piece: sources for piece, sources in _stored(kept) if files.keys() >= set(sources)}
@@ -38,7 +40,7 @@ def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> N
     groups = list(_groups([file for path, file in files.items() if path not in covered]))
     for group in groups or ([] if pieces else [[]]):  # an empty one still has the columns
         create_views(db, Snapshot(snapshot.root, group))
-        _show_private_pushes(db, snapshot, group)
+        _define_private_pushes(db, snapshot, group)
         register_fields(db, "pull_fields", _PULL_FIELDS, _ABOUT_PULLS)
         run_script(db, "sightings.sql")
         pieces |= _write(db.table("piece"), [file.path for file in group], folder)
@@ -58,7 +60,7 @@ def show_pieces(db: Database, snapshot: Snapshot, kept: Path, folder: Path) -> N
             path.unlink(missing_ok=True)
 
 
-def _show_private_pushes(db: Database, snapshot: Snapshot, group: list[DataFile]) -> None:
+def _define_private_pushes(db: Database, snapshot: Snapshot, group: list[DataFile]) -> None:
     """Commits lie in the month of their push, though not always in the same group."""
     months = {file.month for file in group if file.kind != "events"}
     events = [file for file in snapshot.files("events") if file.month in months]
@@ -73,7 +75,7 @@ def _read(db: Database, pieces: Iterable[Path]) -> DuckDBPyRelation:
 
 
 def _stored(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    for listing in sorted(folder.glob(f"{_PREFIX}*.json")):
+    for listing in sorted(folder.glob("*.json")):
         with suppress(msgspec.DecodeError):  # its writer was interrupted
             sources = msgspec.json.decode(listing.read_bytes(), type=list[str])
             if sources and listing.with_suffix(".parquet").exists():
@@ -96,7 +98,7 @@ def _groups(files: list[DataFile]) -> Iterator[list[DataFile]]:
 
 
 def _write(rows: DuckDBPyRelation, sources: list[str], folder: Path) -> dict[Path, list[str]]:
-    path = folder / f"{_PREFIX}{os.urandom(8).hex()}.parquet"
+    path = folder / f"{os.urandom(8).hex()}.parquet"
     rows.write_parquet(str(path), compression="zstd")
     sync(path)
     path.with_suffix(".json").write_bytes(msgspec.json.encode(sources))

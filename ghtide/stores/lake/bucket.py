@@ -1,6 +1,5 @@
 """A lake's root in a bucket of S3 or Cloud Storage, which has no rename and no lock."""
 
-import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +17,7 @@ from platformdirs import user_cache_path
 from ghtide.digests import digest
 from ghtide.errors import GhtideError, UsageError
 from ghtide.stores.lake import object_stores
+from ghtide.stores.lake.root import WRITERS
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,15 +26,15 @@ BEAT_SECONDS, SILENT_SECONDS = 10.0, 60.0
 WHOLE_BYTES = 1 << 20
 """A file up to this size is fetched in one request, which is quicker than picking from it."""
 PROTOCOL = "lake"
-_AT_ONCE = 16
-_WRITERS = "_writers"
+_PARALLEL_REQUESTS = 16
 
 
 class Bucket(msgspec.Struct, frozen=True):
-    """A writer has a permit and a heartbeat, and counts as dead once the beat is a minute old.
+    """A `Root` in an object store.
 
-    That can be wrong, as of a laptop that sleeps. So its permit is deleted before its files are,
-    and it commits nothing without one.
+    A writer has a lease and a heartbeat, and counts as dead once the heartbeat is a minute old.
+    That can be wrong, as with a laptop that sleeps. So its lease is revoked before its files are
+    deleted, and it commits nothing without one.
     """
 
     url: str
@@ -43,6 +43,7 @@ class Bucket(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, store: str) -> "Bucket":
+        """Returns the root at an `s3://` or `gs://` URL."""
         return cls(object_stores.parse_url(store))
 
     def __str__(self) -> str:
@@ -56,16 +57,6 @@ class Bucket(msgspec.Struct, frozen=True):
     def delta_options(self) -> dict[str, str]:
         return object_stores.delta_options(self.url)
 
-    def adopt(self, table_id: str) -> None:
-        if not (sign := self.home / f"table-{digest(table_id)}").exists():
-            for stale in self.home.glob("_derived*"):
-                shutil.rmtree(stale, ignore_errors=True)
-            with suppress(OSError):  # then nothing is cached either
-                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-                for other in self.home.glob("table-*"):
-                    other.unlink()
-                sign.touch()
-
     def open(self, path: str, size: int) -> pa.NativeFile:
         if size <= WHOLE_BYTES:
             return pa.BufferReader(self.read(path))
@@ -74,25 +65,27 @@ class Bucket(msgspec.Struct, frozen=True):
         return pa.PythonFile(RangeReader(self, path, size), "r")
 
     def address(self, path: str, size: int) -> str:
-        """With its size, so that finding and opening the file ask nothing of the bucket."""
+        """The address holds the size, so that DuckDB opens the file without a request."""
         return f"{PROTOCOL}://{size}/{path}"
 
     def create(self, path: str) -> pa.NativeFile:
-        """In memory, for one upload. Parts of an unfinished one would be beyond a sweep."""
+        """The file is buffered for one upload, since no sweep could find a multipart's parts."""
         return pa.BufferOutputStream()
 
     def finish(self, path: str, file: pa.NativeFile) -> int:
-        self.write(path, data := memoryview(file.getvalue()).cast("B"))
+        data = memoryview(file.getvalue()).cast("B")
+        self.write(path, data)
         return len(data)
 
     def sync(self, path: str) -> None:
-        """What a bucket has accepted lasts."""
+        """Does nothing, since what a bucket has accepted is durable."""
 
     def read(self, path: str) -> bytes:
         with self._store() as store:
             return bytes(store.get(path).bytes())
 
     def read_range(self, path: str, start: int, end: int) -> bytes:
+        """Returns the bytes of a file from `start` up to `end`."""
         with self._store() as store:
             return bytes(store.get_range(path, start=start, end=end))
 
@@ -123,7 +116,7 @@ class Bucket(msgspec.Struct, frozen=True):
             return {file["path"]: file["size"] for files in listings for file in files}
 
     def map(self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        with ThreadPoolExecutor(_AT_ONCE) as threads:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
             yield from threads.map(read, items)
 
     @contextmanager
@@ -133,45 +126,46 @@ class Bucket(msgspec.Struct, frozen=True):
         def beat() -> None:
             while not ended.wait(BEAT_SECONDS):
                 with suppress(GhtideError, OSError):
-                    self.write(_beat(writer), b"")
+                    self.write(_heartbeat(writer), b"")
 
-        heart = threading.Thread(target=beat, daemon=True)
-        self.write(_permit(writer), b"")
-        self._require_conditional_put(_permit(writer))
-        self.write(_beat(writer), b"")
-        heart.start()
+        heartbeat = threading.Thread(target=beat, daemon=True)
+        self.write(_lease(writer), b"")
+        self._require_conditional_put(_lease(writer))
+        self.write(_heartbeat(writer), b"")
+        heartbeat.start()
         try:
             yield
         finally:
             ended.set()
             with suppress(GhtideError):
-                self.evict(writer)
-        heart.join()
-        self.dead_letter(writer)
+                self.revoke_lease(writer)
+        heartbeat.join()
+        self.remove_writer(writer)
 
     def has_lease(self, writer: str) -> bool:
-        return self.modified(_permit(writer)) is not None
+        return self.modified(_lease(writer)) is not None
 
     def writers(self, asker: str, wait: bool = False) -> dict[str, bool]:
-        first = times = self._times_in(_WRITERS)
+        first = times = self._times_in(WRITERS)
         while True:
             now = max(times.values(), default=0)  # by the bucket's clock, since the asker beats too
+            others = [name.removesuffix(".beat") for name in times if name.endswith(".beat")]
             alive = {
-                writer: f"{writer}.permit" in times and now - times[name] < SILENT_SECONDS
-                for name in times
-                if (writer := name.removesuffix(".beat")) not in (name, asker)
+                other: f"{other}.permit" in times and now - times[f"{other}.beat"] < SILENT_SECONDS
+                for other in others
+                if other != asker
             }
             beats = (f"{writer}.beat" for writer in alive if alive[writer])
             if not wait or all(times[beat] != first.get(beat) for beat in beats):
                 return alive
             time.sleep(BEAT_SECONDS / 10)
-            times = self._times_in(_WRITERS)
+            times = self._times_in(WRITERS)
 
-    def evict(self, writer: str) -> None:
-        self.delete([_permit(writer)])
+    def revoke_lease(self, writer: str) -> None:
+        self.delete([_lease(writer)])
 
-    def dead_letter(self, writer: str) -> None:
-        self.delete([_beat(writer)])
+    def remove_writer(self, writer: str) -> None:
+        self.delete([_heartbeat(writer)])
 
     def _store(self) -> AbstractContextManager[ObjectStore]:
         return object_stores.opened(self.url)
@@ -181,22 +175,22 @@ class Bucket(msgspec.Struct, frozen=True):
             files = store.list_with_delimiter(folder)["objects"]
         return {one["path"].rpartition("/")[2]: one["last_modified"].timestamp() for one in files}
 
-    def _require_conditional_put(self, taken: str) -> None:
+    def _require_conditional_put(self, existing: str) -> None:
         with self._store() as store:
             try:
-                store.put(taken, b"", mode="create")
+                store.put(existing, b"", mode="create")
             except AlreadyExistsError:
                 return
-        self.delete([taken])
+        self.delete([existing])
         raise UsageError(
             f"the server of {self.url} ignores conditional writes, so one writer could undo "
             "another's commit; upgrade it, or give another --store"
         )
 
 
-def _permit(writer: str) -> str:
-    return f"{_WRITERS}/{writer}.permit"
+def _lease(writer: str) -> str:
+    return f"{WRITERS}/{writer}.permit"
 
 
-def _beat(writer: str) -> str:
-    return f"{_WRITERS}/{writer}.beat"
+def _heartbeat(writer: str) -> str:
+    return f"{WRITERS}/{writer}.beat"

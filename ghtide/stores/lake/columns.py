@@ -1,4 +1,4 @@
-"""Events as Arrow rows, and back."""
+"""Converts events to Arrow rows and back."""
 
 from array import array
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _NO_PUSH = None, None
 def rows_of(
     events: list[Event], batch: int, extras: dict[str, str]
 ) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-    """The rows of the events, and those of the commits that they list."""
+    """Returns the rows of some events, and the rows of the commits that their pushes list."""
     pushes = [commits_in(e.payload_json) if e.type == "PushEvent" else _NO_PUSH for e in events]
     columns = zip(*map(astuple, events), strict=True)
     arrays = list(map(array_of, columns, _EVENT_FIELDS))
@@ -35,6 +35,7 @@ def rows_of(
 
 
 def array_of(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    """Converts Python values to a column of the lake."""
     if field.name in JSON_COLUMNS:  # decoding has checked the UTF-8 already
         return _joined(values) if all(values) else pa.array(values, pa.binary()).view(field.type)
     if field.type == TIME:  # Arrow is slow with zoned times, and few of them differ
@@ -44,7 +45,7 @@ def array_of(values: Sequence[Any], field: pa.Field) -> pa.Array:
 
 
 def _joined(texts: Sequence[bytes]) -> pa.Array:
-    """One copy, where Arrow's builder would copy everything again each time that it grows."""
+    """Makes a string array with one copy. Arrow's builder copies again each time it grows."""
     offsets = array("i", accumulate(map(len, texts), initial=0))
     return pa.StringArray.from_buffers(
         len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))
@@ -69,6 +70,7 @@ def _commit_rows(listings: list[list[Commit] | None], rows: pa.RecordBatch) -> p
 
 
 def events_from(rows: pa.Table) -> list[Event]:
+    """Converts rows of the kind `events` to events."""
     return list(map(Event, *(_values(rows[field.name], field) for field in _EVENT_FIELDS)))
 
 

@@ -10,7 +10,8 @@ import msgspec
 import pyarrow as pa
 
 from ghtide.errors import UsageError
-from ghtide.scratch import draft_of
+from ghtide.io.files import atomic_write
+from ghtide.stores.lake.root import WRITERS
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WRITERS = "_writers"  # Delta tools leave folders with this prefix alone
-
 
 class Disk(msgspec.Struct, frozen=True):
-    """A writer is alive while it holds a lock, which the system releases however it ends."""
+    """A `Root` on the local file system.
+
+    A writer is alive while it holds its lease's lock, which the system releases however it ends.
+    """
 
     home: Path
 
@@ -30,6 +32,7 @@ class Disk(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, store: str | Path) -> "Disk":
+        """Returns the root in a folder, which need not exist yet."""
         folder = Path(store).expanduser().resolve()
         if any(path.is_file() for path in (folder, *folder.parents)):
             raise UsageError(f"--store {str(store)!r} is a file or lies in one; give a folder")
@@ -41,9 +44,6 @@ class Disk(msgspec.Struct, frozen=True):
     @property
     def delta_options(self) -> dict[str, str]:
         return {}
-
-    def adopt(self, table_id: str) -> None:
-        """The caches lie beside the table, and go when it does."""
 
     def open(self, path: str, size: int) -> pa.NativeFile:
         return pa.OSFile(str(self.home / path))
@@ -68,7 +68,7 @@ class Disk(msgspec.Struct, frozen=True):
 
     def write(self, path: str, data: bytes) -> None:
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
-        with draft_of(self.home / path) as draft:
+        with atomic_write(self.home / path) as draft:
             draft.write_bytes(data)
             sync(draft)
 
@@ -99,31 +99,31 @@ class Disk(msgspec.Struct, frozen=True):
     @contextmanager
     def writer_lease(self, writer: str) -> Iterator[None]:
         with self._lock(writer):
-            self._mark(writer).touch()
+            self._lease(writer).touch()
             yield
-            self._mark(writer).unlink()
-        self.dead_letter(writer)
+            self._lease(writer).unlink()
+        self.remove_writer(writer)
 
     def has_lease(self, writer: str) -> bool:
-        return self._mark(writer).exists()
+        return self._lease(writer).exists()
 
     def writers(self, asker: str, wait: bool = False) -> dict[str, bool]:
-        marked = (mark.stem for mark in (self.home / _WRITERS).glob("*.began"))
-        return {writer: self._is_alive(writer) for writer in marked if writer != asker}
+        leased = (lease.stem for lease in (self.home / WRITERS).glob("*.began"))
+        return {writer: self._is_alive(writer) for writer in leased if writer != asker}
 
-    def evict(self, writer: str) -> None:
-        """A writer that seems dead here is dead."""
+    def revoke_lease(self, writer: str) -> None:
+        """Does nothing, since a writer whose lock is free has ended for certain."""
 
-    def dead_letter(self, writer: str) -> None:
-        self.delete(f"{_WRITERS}/{writer}.{suffix}" for suffix in ("began", "lock"))
+    def remove_writer(self, writer: str) -> None:
+        self.delete(f"{WRITERS}/{writer}.{suffix}" for suffix in ("began", "lock"))
 
-    def _mark(self, writer: str) -> Path:
-        return self.home / _WRITERS / f"{writer}.began"
+    def _lease(self, writer: str) -> Path:
+        return self.home / WRITERS / f"{writer}.began"
 
     def _lock(self, writer: str) -> "BaseFileLock":
         from filelock import FileLock  # readers do without its 25 ms
 
-        return FileLock(self._mark(writer).with_suffix(".lock"), blocking=False)
+        return FileLock(self._lease(writer).with_suffix(".lock"), blocking=False)
 
     def _is_alive(self, writer: str) -> bool:
         try:
@@ -134,5 +134,6 @@ class Disk(msgspec.Struct, frozen=True):
 
 
 def sync(path: Path) -> None:
+    """Flushes a file to the disk."""
     with path.open("r+b") as file:
         os.fsync(file.fileno())

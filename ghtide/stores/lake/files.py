@@ -31,8 +31,10 @@ _PACKED_REPETITIVE = [
 
 
 class DataFile(msgspec.Struct, frozen=True, gc=False):
+    """A Parquet file of the lake, with the range of its rows' times and batch numbers."""
+
     path: str
-    """Relative to the lake."""
+    """The path from the lake's root."""
     kind: Kind
     month: str
     size: int
@@ -43,13 +45,13 @@ class DataFile(msgspec.Struct, frozen=True, gc=False):
     last_batch: int
 
     def overlapping(self, others: Iterable["DataFile"]) -> list["DataFile"]:
-        """Those that have some time in common with this file."""
+        """Returns the files whose range of times overlaps this file's."""
         first, last = self.first, self.last
         return [other for other in others if first <= other.last and other.first <= last]
 
 
 class Folder(msgspec.Struct, frozen=True):
-    """Where a writer puts files. They bear its name, so a dead writer's can be found."""
+    """Writes one writer's files. They bear its name, so that a dead writer's can be swept."""
 
     root: Root
     writer: str
@@ -58,22 +60,24 @@ class Folder(msgspec.Struct, frozen=True):
     outlives_writer: bool = False
 
     def packing(self) -> "Folder":
+        """Returns a folder that packs its files for reading, in larger row groups."""
         return replace(self, packed=True)
 
     def keeping(self) -> "Folder":
-        """For a task that may be run twice, and so has to leave its input alone."""
+        """Returns a folder that discards nothing, for a task that may run twice on one input."""
         return replace(self, discards=False)
 
     def outliving(self) -> "Folder":
-        """For tasks on a cluster, which go on when their writer has ended and been swept."""
+        """Returns a folder for a cluster's tasks, which may go on after their writer is swept."""
         return replace(self, outlives_writer=True)
 
     def create(self, kind: Kind, month: str) -> "FileWriter":
+        """Starts a file with a new name in a partition."""
         name = f"kind={kind}/month={month}/{self.writer}-{os.urandom(6).hex()}.parquet"
         return FileWriter(self, name, kind, month)
 
     def write(self, kind: Kind, month: str, tables: Iterable[pa.Table]) -> list[DataFile]:
-        """One file with all the rows, or none if there are none."""
+        """Writes all the rows to one file and returns it, or returns no file for no rows."""
         writer, held = self.create(kind, month), []
         enough = _PACKED_ROW_GROUP_BYTES if self.packed else ROW_GROUP_BYTES
         size = rows = 0
@@ -93,10 +97,11 @@ class Folder(msgspec.Struct, frozen=True):
         return writer.close()
 
     def rewrite(self, file: DataFile, change: Callable[[pa.Table], pa.Table]) -> list[DataFile]:
+        """Writes a copy of a file with `change` applied to each row group."""
         return self.write(file.kind, file.month, map(change, row_groups(self.root, file)))
 
     def finish(self, path: str, file: pa.NativeFile) -> int:
-        """Makes the file last, and gives its size. One that is too late for a sweep is deleted."""
+        """Makes a file durable and returns its size. One too late for a sweep is deleted."""
         size = self.root.finish(path, file)
         if self.outlives_writer and not self.root.has_lease(self.writer):
             self.root.delete([path])
@@ -104,6 +109,7 @@ class Folder(msgspec.Struct, frozen=True):
         return size
 
     def discard(self, files: Iterable[DataFile]) -> None:
+        """Deletes files that were never committed."""
         if self.discards:
             self.root.delete(file.path for file in files)
 
@@ -114,6 +120,8 @@ class _ParquetWriter(pq.ParquetWriter):  # type: ignore[misc]
 
 
 class FileWriter:
+    """Writes one Parquet file, which exists only once it has rows."""
+
     def __init__(self, folder: Folder, path: str, kind: Kind, month: str) -> None:
         self._dictionaries = _PACKED_REPETITIVE if folder.packed else _REPETITIVE
         self._folder, self.path, self._kind, self._month = folder, path, kind, month
@@ -140,6 +148,7 @@ class FileWriter:
         self._writer.write_table(table)
 
     def close(self) -> list[DataFile]:
+        """Finishes the file and returns it, or returns no file if it has no rows."""
         if self._writer is None:
             return []
         self._writer.close()
@@ -155,7 +164,10 @@ class FileWriter:
 def row_groups(
     root: Root, file: DataFile, columns: list[str] | None = None, spanning: list[int] | None = None
 ) -> Iterator[pa.Table]:
-    """With `spanning`, sorted microseconds, only the groups whose times reach over one of them."""
+    """Reads a file by row groups.
+
+    `spanning` is sorted times in microseconds. With it, only groups whose range has one are read.
+    """
     schema = schema_of(file.kind)
     schema = pa.schema(map(schema.field, columns or schema.names))
     with root.open(file.path, file.size) as source:
@@ -167,18 +179,19 @@ def row_groups(
 
 
 def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """As in Delta, a column that is absent is null, and Arrow's types may differ by writer."""
+    """Casts rows to a schema. As in Delta, a column that they lack is null."""
     have = rows.column_names
     columns = [rows[name] if name in have else pa.nulls(rows.num_rows) for name in schema.names]
     return pa.table(columns, names=schema.names).cast(schema)
 
 
 def read_columns(root: Root, file: DataFile, columns: list[str]) -> pa.Table:
+    """Reads some columns of a whole file."""
     return pa.concat_tables(row_groups(root, file, columns))
 
 
 def ranges(metadata: pq.FileMetaData, column: str) -> Iterator[tuple[int, int]]:
-    """Each row group's least and greatest value; times in microseconds."""
+    """Yields a column's least and greatest value in each row group. Times are microseconds."""
     index = metadata.schema.names.index(column)
     for group in range(metadata.num_row_groups):
         statistics = metadata.row_group(group).column(index).statistics
@@ -186,8 +199,10 @@ def ranges(metadata: pq.FileMetaData, column: str) -> Iterator[tuple[int, int]]:
 
 
 def from_micros(micros: int) -> datetime:
+    """Returns the UTC time of microseconds since the epoch, cut to the second."""
     return datetime.fromtimestamp(micros // 10**6, UTC)
 
 
 def month_of(time: datetime) -> str:
+    """Returns the `month` partition that a time belongs to."""
     return f"{time.year}-{time.month:02}"

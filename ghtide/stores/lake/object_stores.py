@@ -37,7 +37,9 @@ _GCLOUD_LOGIN = Path("~/.config/gcloud/application_default_credentials.json")
 
 
 def parse_url(store: str) -> str:
-    if match := _URL.fullmatch(store):
+    """Returns a bucket's URL in its normal form, or raises `UsageError`."""
+    match = _URL.fullmatch(store)
+    if match:
         return f"{match[1].lower()}://{match[2]}"
     shown = re.sub(r"(?<=//).*@|\?.*", "", store)  # without a password or a signature
     raise UsageError(
@@ -47,17 +49,18 @@ def parse_url(store: str) -> str:
 
 
 def endpoint(url: str) -> str:
-    """The address of a server other than the cloud's own, if one is set."""
+    """Returns the server that a variable names in place of the cloud's own, or else nothing."""
     return next(filter(None, map(os.environ.get, _ENDPOINTS[url[:2]])), "")
 
 
 def delta_options(url: str) -> dict[str, str]:
-    """Commits rest on the conditional put, whatever a variable says."""
+    """Returns Delta's storage options. Commits need the conditional put, so it is always on."""
     return _client_options(url) | ({"conditional_put": "etag"} if url[:2] == "s3" else {})
 
 
 @contextmanager
 def opened(url: str) -> Iterator[ObjectStore]:
+    """Gives a client for a bucket, and turns its errors into ones that name their cure."""
     settings = frozenset(item for item in os.environ.items() if item[0][:4] in ("AWS_", "GOOG"))
     try:
         yield _client(url, settings)
@@ -94,7 +97,8 @@ def _explained(url: str, error: str) -> GhtideError:
         return UsageError(f"the bucket of {url} does not exist; create it, or check its name")
     if "redirect" in text.lower():
         return UsageError(f"the bucket of {url} is in another region; set AWS_REGION to its own")
-    if refusal := re.search(r"40[13] (Forbidden|Unauthorized)(?s:.*<Code>(\w+)<)?", text):
+    refusal = re.search(r"40[13] (Forbidden|Unauthorized)(?s:.*<Code>(\w+)<)?", text)
+    if refusal:
         return UsageError(
             f"{url} refused the request ({refusal[2] or refusal[1]}); check the account's rights, "
             f"or {_SIGN_IN[url[:2]]}"

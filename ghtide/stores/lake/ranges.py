@@ -9,10 +9,12 @@ from ghtide.stores.lake.bucket import PROTOCOL, Bucket
 from ghtide.stores.lake.root import Root
 
 _TAIL_BYTES = 256 << 10
-"""Parquet's footer takes several small reads. This has it, and all of a small file."""
+"""A file's tail is fetched in one request, since Parquet's footer takes several small reads."""
 
 
 class RangeReader(AbstractBufferedFile):  # type: ignore[misc]
+    """A seekable file in a bucket, of which only the parts that are read are fetched."""
+
     def __init__(self, bucket: Bucket, path: str, size: int) -> None:
         super().__init__(None, path, size=size, cache_type="none")
         self._bucket, self._tail_from, self._tail = bucket, max(size - _TAIL_BYTES, 0), b""
@@ -25,7 +27,7 @@ class RangeReader(AbstractBufferedFile):  # type: ignore[misc]
 
 
 class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
-    """For DuckDB, whose wheel has no client for buckets. It opens what `Bucket.address` gives."""
+    """A file system that opens each `Bucket.address` for DuckDB, whose wheel has no S3 client."""
 
     protocol, cachable = PROTOCOL, False
 

@@ -2,35 +2,35 @@
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from ghtide.errors import GhtideError
-from ghtide.stores.lake.files import DataFile, Folder, read_columns
+from ghtide.stores.lake import derived
+from ghtide.stores.lake.files import DataFile, Folder
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.table import ConflictError, Lake
 
 GRACE_SECONDS = 24 * 3600
-"""A replaced file stays so long, for readers that still use it."""
+"""How long a replaced file stays, for readers that still use it."""
 
 _REPLACED = "_replaced"
-"""Has a list for each commit that replaced files, named for its time."""
+"""This folder has a list of files for each commit that replaced any, named for its time."""
 _LIST = re.compile(r"(\d+)-[0-9a-f]+\.txt")
 _DATA_FILE = re.compile(r"kind=\w+/month=[\w-]+/[\w.-]+")
-_OUR_FILE = re.compile(r"kind=\w+/month=[\w-]+/([0-9a-f]{12})-[0-9a-f]{12}\.parquet")
+_OUR_FILE = re.compile(r"kind=\w+/month=[\w-]+/(?P<writer>[0-9a-f]{12})-[0-9a-f]{12}\.parquet")
 
 
 def note_replaced(root: Root, files: Iterable[DataFile]) -> str:
-    """Starts their time of grace, ahead of the commit that replaces them. Gives the list's path."""
+    """Starts the grace period of files that a commit is about to replace. Returns their list."""
     path = f"{_REPLACED}/{time.time():.0f}-{os.urandom(6).hex()}.txt"
     root.write(path, "\n".join(file.path for file in files).encode())
     return path
 
 
 def expire(root: Root) -> None:
-    """Deletes the replaced files whose time of grace is over, and the caches made from them.
+    """Deletes the replaced files whose grace period is over, and what was derived from them.
 
     Whoever uses the lake calls this, since nothing else may ever write to it again.
     """
@@ -41,28 +41,15 @@ def expire(root: Root) -> None:
     # The caller's snapshot may be from before the files were replaced.
     lake = Lake.open(str(root))
     root.delete(_listed(root, lists) - _needed(lake))
-    _drop_stale_caches(lake, cutoff)
+    with suppress(FileNotFoundError):  # `forget` is purging the lake, and empties the cache
+        derived.prune(lake.snapshot, dropped_before=cutoff)
     root.delete(lists)
 
 
 def try_to_expire(root: Root) -> None:
-    """Like `expire`, for a reader, which may have no right to delete."""
+    """Calls `expire` for a reader, which may have no right to delete."""
     with suppress(GhtideError, OSError):
         expire(root)
-
-
-def _drop_stale_caches(lake: Lake, cutoff: float) -> None:
-    """Removes each cache that nobody has brought up to date since a deletion before `cutoff`."""
-    caches = list(lake.root.home.glob("_derived/*"))
-    deletions = lake.snapshot.files("deletions") if caches else []
-    with suppress(FileNotFoundError):  # another process is changing the lake or the cache
-        tables = (read_columns(lake.root, file, ["created_at"]) for file in deletions)
-        times = (at.timestamp() for table in tables for at in table["created_at"].to_pylist())
-        deleted_at = max((at for at in times if at < cutoff), default=0)
-        for cache in caches:
-            # A deletion's time is cut to the second.
-            if all(path.stat().st_mtime < deleted_at + 1 for path in cache.rglob("*")):
-                shutil.rmtree(cache, ignore_errors=True)
 
 
 def sweep(lake: Lake, own: Folder, purge: bool = False) -> None:
@@ -72,33 +59,35 @@ def sweep(lake: Lake, own: Folder, purge: bool = False) -> None:
     """
     root = lake.root
     if purge:  # before the files are listed, since a dead writer's tasks may write until then
-        _evict_the_dead(root, root.writers(own.writer, wait=True))
+        _revoke_leases_of_the_dead(root, root.writers(own.writer, wait=True))
     # In this order, a file is either of a writer seen alive or already in the snapshot.
     stored = root.data_files()
     alive = root.writers(own.writer)
-    dead = _evict_the_dead(root, alive)
-    abandoned = {p for p in stored if (ours := _OUR_FILE.fullmatch(p)) and not alive.get(ours[1])}
+    dead = _revoke_leases_of_the_dead(root, alive)
+    matches = filter(None, map(_OUR_FILE.fullmatch, stored))
+    abandoned = {match[0] for match in matches if not alive.get(match["writer"])}
 
-    def keys_to_drop() -> set[str]:
+    def files_to_delete() -> set[str]:
         lake.refresh()
         replaced = _listed(root, _lists(root, before=float("inf")))
         unwanted = abandoned | (replaced & stored.keys()) if purge else abandoned - replaced
         return unwanted - _needed(lake)
 
-    if (paths := keys_to_drop()) and root.is_remote:
+    paths = files_to_delete()
+    if paths and root.is_remote:
         # A commit of theirs may be on its way. After one more, it has landed or never will.
         with suppress(ConflictError):
             lake.commit([])
-        paths = keys_to_drop()
+        paths = files_to_delete()
     root.delete(paths)
     for writer in dead:
-        root.dead_letter(writer)
+        root.remove_writer(writer)
 
 
-def _evict_the_dead(root: Root, alive: dict[str, bool]) -> list[str]:
+def _revoke_leases_of_the_dead(root: Root, alive: dict[str, bool]) -> list[str]:
     dead = [writer for writer in alive if not alive[writer]]
     for writer in dead:
-        root.evict(writer)
+        root.revoke_lease(writer)
     return dead
 
 

@@ -35,9 +35,13 @@ class ConflictError(GhtideError):
 
 
 class Lake:
+    """A lake's Delta table, and the snapshot that was last read from it."""
+
     def __init__(self, root: Root, table: DeltaTable) -> None:
         self.root, self._table = root, table
         metadata = table.metadata()
+        self.id = str(metadata.id)
+        """The table's own. Copies and backups share it, and a lake that is made anew does not."""
         version = metadata.configuration.get(_FORMAT_PROPERTY)
         if version is None:
             raise UsageError(f"{root} is a Delta table but not a lake; give --store another folder")
@@ -46,11 +50,11 @@ class Lake:
                 f"the lake in {root} has format {version} and this ghtide reads up to "
                 f"{FORMAT_VERSION}; upgrade ghtide"
             )
-        root.adopt(str(metadata.id))
         self.snapshot = self._list_files()
 
     @classmethod
     def find(cls, store: str | Path) -> "Lake | None":
+        """Opens the lake in a store, or returns `None` if there is none."""
         root = lake_root(store)
         if not any(name.endswith((".json", ".parquet")) for name in root.names_in("_delta_log")):
             return None  # there is none, or its first commit was interrupted
@@ -59,7 +63,9 @@ class Lake:
 
     @classmethod
     def open(cls, store: str | Path) -> "Lake":
-        if lake := cls.find(store):
+        """Opens the lake in a store, or raises `UsageError` if there is none."""
+        lake = cls.find(store)
+        if lake:
             return lake
         raise UsageError(
             f"there is no lake in {str(store)!r}; fill one with 'ghtide run' or 'ghtide demo', "
@@ -68,10 +74,12 @@ class Lake:
 
     @classmethod
     def find_or_create(cls, store: str | Path) -> "Lake":
+        """Opens the lake in a store, and creates it first if there is none."""
         return cls.find(store) or cls.create(store)
 
     @classmethod
     def create(cls, store: str | Path) -> "Lake":
+        """Creates an empty lake, or opens the one that another writer has just created."""
         root = lake_root(store)
         try:
             if not root.is_remote:
@@ -90,40 +98,43 @@ class Lake:
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
         except (DeltaError, OSError) as error:
-            if lake := cls.find(store):  # another writer was first
+            lake = cls.find(store)
+            if lake:  # another writer was first
                 return lake
             raise GhtideError(f"cannot create a lake in {root}: {_plain(error)}") from None
         return cls(root, table)
 
     @property
     def version(self) -> int:
+        """The number of the last Delta commit that was read."""
         return self._table.version()
 
     def refresh(self) -> None:
-        """The snapshot stays the same object unless something was committed."""
-        if self.version != self._caught_up():
+        """Reads any new commits. Without one, `snapshot` stays the same object."""
+        if self.version != self._read_new_commits():
             self.snapshot = self._list_files()
 
     def add_missing_columns(self) -> None:
-        """Other Delta readers see only the columns that the log names."""
+        """Adds this release's new columns to the log, or other Delta readers would miss them."""
         named = {field.name for field in self._table.schema().fields}
-        if missing := [field for field in TABLE if field.name not in named]:
+        missing = [field for field in TABLE if field.name not in named]
+        if missing:
             with suppress(DeltaError):  # another writer was first
                 self._table.alter.add_columns(Schema.from_arrow(pa.schema(missing)).fields)
-            self._caught_up()
+            self._read_new_commits()
             self.snapshot = self._list_files()
 
     def commit(
         self, add: Sequence[DataFile], remove: Sequence[DataFile] = (), data_change: bool = True
     ) -> None:
-        """Changes the snapshot that was last read, or raises `ConflictError`.
+        """Commits a change to the snapshot that was last read, or raises `ConflictError`.
 
         Delta would retry an append by itself, and two writers would then store one key twice.
         """
         now = int(time.time() * 1000)
         actions: list[AddAction | RemoveAction] = [
-            *(AddAction(f.path, f.size, _where(f), now, data_change, _stats(f)) for f in add),
-            *(RemoveAction(f.path, data_change, now, f.size, _where(f)) for f in remove),
+            *(AddAction(f.path, f.size, _partition(f), now, data_change, _stats(f)) for f in add),
+            *(RemoveAction(f.path, data_change, now, f.size, _partition(f)) for f in remove),
         ]
         before, version = self.snapshot, self.version + 1
         try:
@@ -142,12 +153,12 @@ class Lake:
             if not (add and add[0].path.encode() in self.root.read(commit_path(version))):
                 raise ConflictError("another writer changed the lake") from None
         self.root.sync(commit_path(version))
-        if self._caught_up() != version:
+        if self._read_new_commits() != version:
             self.snapshot = self._list_files()
         else:  # reading the list again takes half a second once the lake has the whole archive
             self.snapshot = before.changed(add, remove)
 
-    def _caught_up(self) -> int:
+    def _read_new_commits(self) -> int:
         with _reading_the_log(self.root):
             self._table.update_incremental()
         return self.version
@@ -159,6 +170,7 @@ class Lake:
 
 
 def commit_path(version: int) -> str:
+    """Returns the path of a commit's file in the Delta log."""
     return f"_delta_log/{version:020}.json"
 
 
@@ -176,7 +188,7 @@ def _plain(error: Exception) -> str:
     return re.sub(r"\s*\x1b\[31m.\x1b\[0m", ":", causes).strip(": \n")
 
 
-def _where(file: DataFile) -> dict[str, str | None]:
+def _partition(file: DataFile) -> dict[str, str | None]:
     return {"kind": file.kind, "month": file.month}
 
 

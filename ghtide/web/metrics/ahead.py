@@ -16,8 +16,8 @@ _MOST = 5
 _QUIET_SECONDS = 5
 
 
-class Ahead:
-    """It serves the dashboards that were last viewed, and at first those with fetched histories."""
+class CacheWarmer:
+    """Computes the dashboards that were last viewed, or at first those with fetched histories."""
 
     def __init__(self, site: Site, public: bool) -> None:
         self._site, self._public = site, public
@@ -25,9 +25,11 @@ class Ahead:
         self.stopped = threading.Event()
 
     def viewed(self, subject: str) -> None:
+        """Puts a dashboard first among those to keep warm."""
         self._viewed = list(dict.fromkeys([subject, *self._viewed]))[:_MOST]
 
     def run(self) -> None:
+        """Warms the cache for each new snapshot, a restored one too, until `stopped` is set."""
         seen = done = None
         default = Periods.model_validate({})
         while not self.stopped.is_set():
@@ -43,11 +45,15 @@ class Ahead:
 
 
 @asynccontextmanager
-async def working_ahead(app: FastAPI) -> AsyncIterator[None]:
-    public = app.state.access.is_public("metrics")
-    ahead = app.state.dashboards_ahead = Ahead(app.state.site, public)
-    thread = threading.Thread(target=ahead.run, daemon=True)
+async def warming_cache(app: FastAPI) -> AsyncIterator[None]:
+    """Runs a `CacheWarmer` for as long as the server does."""
+    warmer = CacheWarmer(app.state.site, app.state.access.is_public("metrics"))
+    app.state.dashboards_ahead = warmer
+    thread = threading.Thread(target=warmer.run, daemon=True)
     thread.start()
     yield
-    ahead.stopped.set()
+    warmer.stopped.set()
     thread.join(_QUIET_SECONDS)
+
+
+working_ahead = warming_cache  # RENAMED
