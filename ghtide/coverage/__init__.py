@@ -3,19 +3,19 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import msgspec
-from msgspec.structs import replace
 
+from ghtide.coverage.hours import _best
+from ghtide.coverage.hours import rows as rows
 from ghtide.coverage.messages import NO_MESSAGES as NO_MESSAGES
 from ghtide.coverage.messages import filtered_blindly as filtered_blindly
 from ghtide.coverage.messages import lacks_messages
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, floor_hour, hours_between, iso, now
-from ghtide.sources.hours import FIRST_HOUR
 from ghtide.sources.thin import EVERY_TYPE, LOSSY_FROM, NEIGHBOURS, thin_types, types_judging
-from ghtide.stores.ledger import Ledger, Receipt, State
+from ghtide.stores.ledger import Ledger, Receipt
 from ghtide.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -26,22 +26,6 @@ _THIN_ADVICE = (
 )
 _LOSSY = "from 2025-05-23 on, when the archives began to miss events"
 Span = tuple[datetime, datetime]
-_SECOND = timedelta(seconds=1)
-_BEST_FIRST: tuple[State, ...] = ("done", "failed", "missing")
-
-
-class Row(msgspec.Struct, gc=False):
-    """All readings of an hour, from every source. A file that is not an hour has a row too."""
-
-    hour: datetime | None
-    state: State
-    seen: int
-    kept: int
-    bad: int
-    thin: bool
-    """For any type. If not for all, `reason` names them."""
-    unit: str
-    reason: str | None
 
 
 class Coverage(msgspec.Struct):
@@ -77,45 +61,6 @@ class Coverage(msgspec.Struct):
         if files := some(self.partial_files):
             warnings.append(f"read only in part or with a narrower filter: {files}")
         return warnings
-
-
-def rows(receipts: Iterable[Receipt]) -> list[Row]:
-    """In time order."""
-    readings: dict[object, list[Receipt]] = defaultdict(list)
-    for receipt in receipts:
-        if receipt.role != "cursor":
-            readings[receipt.hour or (receipt.source, receipt.unit)].append(receipt)
-    hours = sorted(key for key in readings if isinstance(key, datetime))
-    thin = _thin(receipt for hour in hours for receipt in readings[hour])
-    hourly = [_merge(readings.pop(hour)) for hour in hours]
-    for hour, row in zip(hours, hourly, strict=True):
-        if row.state == "done" and hour in thin:
-            row.thin = True
-            if thin[hour] != EVERY_TYPE:
-                row.reason = f"thin for {', '.join(sorted(thin[hour]))}"
-    return sorted(
-        [*hourly, *map(_merge, readings.values())], key=lambda row: row.hour or FIRST_HOUR
-    )
-
-
-def _merge(readings: list[Receipt]) -> Row:
-    best = readings[0]
-    seen, kept = best.seen, max(best.added, best.kept)
-    if len(readings) > 1:
-        best, seen = _best(readings), max(receipt.seen for receipt in readings)
-        kept = max(sum(r.added for r in readings), *(r.kept for r in readings))
-    hour = best.hour or (floor_hour(best.span[0]) if best.span else None)
-    return Row(hour, best.state, seen, kept, best.bad, False, best.unit, best.reason)
-
-
-def _best(readings: list[Receipt]) -> Receipt:
-    """Each unit counts as it was last read, unless it has only gone from its source since."""
-    latest: dict[tuple[str, str], Receipt] = {}
-    for receipt in readings:
-        earlier = latest.get((receipt.source, receipt.unit))
-        if not (receipt.state == "missing" and earlier and earlier.seen):
-            latest[receipt.source, receipt.unit] = receipt
-    return min(latest.values(), key=lambda receipt: _BEST_FIRST.index(receipt.state))
 
 
 def _thin(receipts: Iterable[Receipt]) -> dict[datetime, frozenset[str]]:
@@ -170,29 +115,6 @@ def _partial_files(ledger: Ledger, event_filter: Filter) -> list[str]:
     kept_all = ledger.kept_all(event_filter)
     whole = {(r.source, r.unit) for r in files if r.state == "done" and kept_all(r)}
     return sorted({r.unit for r in files if (r.source, r.unit) not in whole})
-
-
-def spans_read(ledger: Ledger, event_filter: Filter, type: str) -> list[Span]:
-    """The times in the filter's range for which a source was asked for its events of this type."""
-    kept_all = ledger.kept_all(replace(event_filter, types=frozenset([type])))
-    asked = (
-        r for r in ledger.receipts if r.role != "cursor" and r.state != "failed" and kept_all(r)
-    )
-    spans = {
-        (r.hour, r.hour + HOUR) if r.hour else r.span and (r.span[0], r.span[1] + _SECOND)
-        for r in asked
-    }
-    joined: list[Span] = []
-    for first, until in sorted(filter(None, spans)):
-        first, until = (
-            max(first, event_filter.start or first),
-            min(until, event_filter.end or until),
-        )
-        if joined and first <= joined[-1][1]:
-            joined[-1] = _joined(joined[-1], (first, until))
-        elif first < until:
-            joined.append((first, until))
-    return joined
 
 
 def histories(ledger: Ledger) -> dict[str, Span]:

@@ -1,6 +1,7 @@
 """Since when a lake follows the archive, and which hours since then a filter still lacks."""
 
 from datetime import datetime
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -30,6 +31,15 @@ def following_start(ledger: Ledger) -> datetime | None:
     # Earlier releases left no cursor.
     live = [(one.read_at, one.hour) for one in ledger.receipts if one.live and one.hour]
     return min(live)[1] if live else None
+
+
+def followed_filter(ledger: Ledger) -> tuple[Filter, str | None]:
+    """The filter that was last followed, or else last used, and the last hooks to drop events."""
+    latest_first = ledger.receipts[::-1]
+    following = (one for one in latest_first if one.live or one.unit == FOLLOWING)
+    last = next(chain(following, (one for one in latest_first if one.hour)), None)
+    hooks = next((one.hooks for one in latest_first if one.hooks), None)
+    return ledger.filters[last.filter].at_any_time() if last else Filter(), hooks
 
 
 def lacking_hours(

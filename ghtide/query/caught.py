@@ -11,10 +11,11 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ghtide.config import Settings
-from ghtide.coverage import Span, histories, spans_read
+from ghtide.coverage import histories
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.names import REPO_OR_OWNER
+from ghtide.intervals import Intervals, seconds
 from ghtide.query.database import Database, connect
 from ghtide.query.fields import register_fields
 from ghtide.query.names import look_up
@@ -25,6 +26,7 @@ from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.schema import TIME
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake
+from ghtide.stores.ledger import Ledger
 from ghtide.wording import some
 
 log = logging.getLogger(__name__)
@@ -72,7 +74,9 @@ def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
         to_ask = lacking if has_token() else {}
         rows: dict[str, Iterable[tuple[Any, ...]]] = {
             "wanted": ((*kind, reading, kind[0] in to_ask) for kind, reading in readings.items()),
-            "spans": ((reading, *span) for reading, its in enumerate(spans) for span in its),
+            "spans": (
+                (reading, *span) for reading, its in enumerate(spans) for span in its.times()
+            ),
             "ids": ((meaning.entry, meaning.repositories[0].id) for meaning in meanings),
             "told_by_api": _from_the_api(settings, to_ask) if to_ask else (),
         }
@@ -104,7 +108,7 @@ def _repos(db: Database, event_filter: Filter, condition: str) -> list[str]:
 
 def _readings(
     snapshot: Snapshot, event_filter: Filter, repos: list[str]
-) -> tuple[dict[tuple[str, bool], int], list[list[Span]]]:
+) -> tuple[dict[tuple[str, bool], int], list[Intervals]]:
     """When the archive was read for each repository and kind, as a place in a list of spans.
 
     What the same filters kept was read at the same times, so most share their place.
@@ -114,7 +118,7 @@ def _readings(
         metadata.read_forgotten(snapshot).mask,
     )
     places: dict[frozenset[str], int] = {}
-    spans: list[list[Span]] = []
+    spans: list[Intervals] = []
     readings = {}
     for repo in repos:
         only = mask(Filter(repos=frozenset([repo]), start=event_filter.start, end=event_filter.end))
@@ -122,19 +126,33 @@ def _readings(
             filters = frozenset(ledger.including(replace(only, types=frozenset([type]))))
             if filters not in places:
                 places[filters] = len(spans)
-                spans.append(spans_read(ledger, only, type))
+                spans.append(_times_read(ledger, only, type))
             readings[repo, is_pull] = places[filters]
     return readings, spans
 
 
+def _times_read(ledger: Ledger, event_filter: Filter, type: str) -> Intervals:
+    """The times in the filter's range for which a source was asked for events of this type."""
+    kept_all = ledger.kept_all(replace(event_filter, types=frozenset([type])))
+    asked = [
+        receipt
+        for receipt in ledger.receipts
+        if receipt.role != "cursor" and receipt.state != "failed" and kept_all(receipt)
+    ]
+    hours = Intervals.of_hours(receipt.hour for receipt in asked if receipt.hour)
+    spans = (receipt.span for receipt in asked if receipt.span and not receipt.hour)
+    files = Intervals((seconds(first), seconds(last) + 1) for first, last in spans)
+    return (hours | files) & Intervals.between(event_filter.start, event_filter.end)
+
+
 def _beyond_the_history(
-    snapshot: Snapshot, readings: dict[tuple[str, bool], int], spans: list[list[Span]]
+    snapshot: Snapshot, readings: dict[tuple[str, bool], int], spans: list[Intervals]
 ) -> dict[str, datetime]:
     """The repositories whose stored history falls short, each with when its reading begins."""
     stored, lacking = histories(metadata.read_ledger(snapshot)), {}
     for repo in dict.fromkeys(repo for repo, _ in readings):
-        if read := [its for is_pull in _TYPES if (its := spans[readings[repo, is_pull]])]:
-            first, until = min(its[0][0] for its in read), max(its[-1][1] for its in read)
+        read = Intervals.union(spans[readings[repo, is_pull]] for is_pull in _TYPES)
+        for first, until in read.hull().times():
             if repo not in stored or first < stored[repo][0] or stored[repo][1] < until:
                 lacking[repo] = first
     return lacking

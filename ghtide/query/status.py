@@ -1,50 +1,128 @@
-"""The ledger as a table, from the lake or from Firestore."""
+"""The ledger as a table, from the lake or from Firestore, and what the lake still lacks."""
 
 import logging
-from datetime import datetime
+from collections import defaultdict
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from operator import attrgetter
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ghtide.config import FIRESTORE, Settings
-from ghtide.coverage import Coverage, Row, rows
-from ghtide.events.times import floor_hour
+from ghtide.coverage.following import describe_lack, followed_filter, following_start, lacking_hours
+from ghtide.coverage.hours import Row, count_kept, rows
+from ghtide.coverage.model import Coverage
+from ghtide.events.times import HOUR, floor_hour
+from ghtide.intervals import Intervals
+from ghtide.sources.hours import FIRST_HOUR, latest_hour
+from ghtide.stores.dead_letters import waiting_notice
 from ghtide.stores.lake.columns import array_of
+from ghtide.stores.lake.files import month_of, read_columns
+from ghtide.stores.lake.metadata import read_forgotten, read_ledger
+from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.schema import TIME
-from ghtide.stores.ledger import Receipt
+from ghtide.stores.lake.snapshot import Snapshot
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.ledger import Ledger, Receipt
 
 log = logging.getLogger(__name__)
 
 _COUNT, _TEXT = pa.int64(), pa.string()
 _TYPES = [TIME, _TEXT, _COUNT, _COUNT, _COUNT, pa.bool_(), _TEXT, _TEXT]
 _SCHEMA = pa.schema(zip(Row.__struct_fields__, _TYPES, strict=True))
+_LAST_SECOND = HOUR - timedelta(seconds=1)
 
 
 def status(settings: Settings) -> pa.Table:
     """A row for each hour in the range: hour, state, seen, kept, bad, thin, unit and reason.
 
+    It warns of the hours that a lake lacks in the range, or else since it began to follow.
     For Firestore, `kept` is what was published, and `pending` what of that has yet to arrive.
     """
     start, end = settings.span()
     start = start and floor_hour(start)
     if settings.store == FIRESTORE:
         return _of_firestore(settings, start, end)
-    from ghtide.stores.lake.metadata import read_ledger
-    from ghtide.stores.lake.reader import reading
-    from ghtide.stores.lake.table import Lake
 
-    return _table(reading(Lake.open(settings.store), read_ledger).receipts, start, end)
+    def of_lake(snapshot: Snapshot) -> tuple[list[Row], list[str]]:
+        return _lake_rows(snapshot, read_ledger(snapshot).receipts), _lacks(snapshot, settings)
 
-
-def _table(receipts: list[Receipt], start: datetime | None, end: datetime | None) -> pa.Table:
-    chosen = [
-        row
-        for row in rows(receipts)
-        if not row.hour or ((not start or row.hour >= start) and (not end or row.hour < end))
-    ]
-    for warning in Coverage(thin=[row.hour for row in chosen if row.thin and row.hour]).warnings():
+    found, warnings = reading(Lake.open(settings.store), of_lake)
+    wanted = Intervals.between(start, end)
+    if start or end:
+        found = [row for row in found if not row.hour or row.hour in wanted]
+    table = _table(found)
+    for warning in warnings:
         log.warning("%s", warning)
-    columns = (array_of(list(map(attrgetter(field.name), chosen)), field) for field in _SCHEMA)
+    return table
+
+
+@lru_cache(maxsize=1)
+def ledger_hours(snapshot: Snapshot) -> dict[str, dict[datetime, Row]]:
+    """The ledger's hours by month, oldest first. A month is written as 2015-01."""
+    months: dict[str, dict[datetime, Row]] = defaultdict(dict)
+    hourly = [receipt for receipt in read_ledger(snapshot).receipts if receipt.hour]
+    for row in _lake_rows(snapshot, hourly):
+        assert row.hour is not None
+        months[month_of(row.hour)][row.hour] = row
+    return dict(months)
+
+
+def _lake_rows(snapshot: Snapshot, receipts: list[Receipt]) -> list[Row]:
+    ledger = read_ledger(snapshot)
+    count = partial(_count_retained, snapshot, ledger) if ledger.retentions else count_kept
+    return rows(receipts, count)
+
+
+def _count_retained(snapshot: Snapshot, ledger: Ledger, readings: list[Receipt]) -> int:
+    """How many events of an hour or a file retention has left."""
+    intact = []
+    for receipt in readings:
+        until = ledger.dropped_until(receipt)
+        span = (receipt.hour, receipt.hour + _LAST_SECOND) if receipt.hour else receipt.span
+        if not (until and span and span[0] <= until):
+            intact.append(receipt)
+        elif until <= span[1]:  # only the lake can tell where the cut fell
+            return min(count_kept(readings), _count_events(snapshot, *span))
+    return count_kept(intact)
+
+
+def _count_events(snapshot: Snapshot, first: datetime, last: datetime) -> int:
+    count = 0
+    for file in snapshot.files("events"):
+        if file.first <= last and first <= file.last:
+            times = read_columns(snapshot.root, file, ["created_at"])["created_at"]
+            is_late_enough = pc.greater_equal(times, pa.scalar(first, TIME))
+            is_early_enough = pc.less_equal(times, pa.scalar(last, TIME))
+            count += len(times.filter(pc.and_(is_late_enough, is_early_enough)))
+    return count
+
+
+def _lacks(snapshot: Snapshot, settings: Settings) -> list[str]:
+    """Warnings of what the lake lacks for the settings' filter, or else for the last one used."""
+    ledger, (start, end) = read_ledger(snapshot), settings.span()
+    warnings = []
+    start = start or following_start(ledger)
+    if start:
+        event_filter = read_forgotten(snapshot).mask(settings.filter())
+        last_filter, last_hooks = followed_filter(ledger)
+        if not event_filter.repos:
+            event_filter = last_filter
+        available = Intervals.between(FIRST_HOUR, latest_hour() + HOUR)
+        wanted = available & Intervals.between(start, end).whole_hours()
+        lacking = lacking_hours(ledger, event_filter, last_hooks, wanted)
+        warnings += describe_lack(ledger, event_filter, lacking)
+    if ledger.dead_letters:
+        warnings.append(waiting_notice(len(ledger.dead_letters), str(settings.store)))
+    return warnings
+
+
+def _table(found: list[Row]) -> pa.Table:
+    thin = Intervals.of_hours(row.hour for row in found if row.thin and row.hour)
+    for warning in Coverage({"thin": thin}).warnings():
+        log.warning("%s", warning)
+    columns = (array_of(list(map(attrgetter(field.name), found)), field) for field in _SCHEMA)
     return pa.table(list(columns), schema=_SCHEMA)
 
 
@@ -53,12 +131,12 @@ def _of_firestore(settings: Settings, start: datetime | None, end: datetime | No
     from ghtide.stores.firestore.hours import HourLedger
     from ghtide.stores.firestore.state import State
 
-    db = Database(settings.project(), settings.firestore_database, 3 * settings.patience)
+    db = Database(settings.project(), settings.firestore_database, settings.timeouts().retry)
     if paused := State(db).position().paused:
         log.warning("%s", paused)
     ledger = HourLedger(db)
     bounds = [("hour", test, time) for test, time in ((">=", start), ("<", end)) if time]
     records = sorted(ledger.find(*bounds), key=lambda record: record.hour)
-    table = _table([receipt for record in records for receipt in record.receipts()], None, None)
+    table = _table(rows(receipt for record in records for receipt in record.receipts()))
     pending = [0 if record.settled else len(ledger.pending(record.hour)) for record in records]
     return table.set_column(_SCHEMA.get_field_index("unit"), "pending", pa.array(pending, _COUNT))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ghtide.coverage import Row
+from ghtide.coverage.hours import Row
 from ghtide.events.times import DAY, HOUR, now
-from ghtide.query.calendar import ledger_hours
+from ghtide.query.status import ledger_hours
 from ghtide.stores.lake.files import month_of
 from ghtide.web.pages import render
 from ghtide.web.site import ThisSite
@@ -34,11 +34,13 @@ class _Day(NamedTuple):
 
 
 def state_of(row: Row) -> str:
+    """How the calendar shows an hour: done, thin, missing or failed."""
     return "thin" if row.thin else row.state
 
 
 @router.get("/")
 def overview(request: Request, site: ThisSite, month: str = "") -> Response:
+    """Shows the lake's size, a month of its hours, and the miner's state and log."""
     snapshot = site.lake.snapshot()
     months = ledger_hours(snapshot)
     month = month if month in months else max(months, default=month_of(now()))
@@ -66,12 +68,14 @@ def overview(request: Request, site: ThisSite, month: str = "") -> Response:
 
 @router.post("/mining/start")
 def start(site: ThisSite) -> Response:
+    """Starts mining, and goes back to the overview."""
     site.miner.start()
     return RedirectResponse("/", 303)
 
 
 @router.post("/mining/stop")
 def stop(site: ThisSite) -> Response:
+    """Stops mining, and goes back to the overview."""
     site.miner.stop()
     return RedirectResponse("/", 303)
 
