@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 @command(
     "extract",
-    options.CONFIG,
     options.SOURCE,
     options.RANGE,
     options.FILTER,
@@ -67,7 +66,6 @@ def agree_to_price(settings: Settings, arguments: Namespace, into_lake: bool = F
 
 @command(
     "process",
-    options.CONFIG,
     options.CLOUD,
     setting("pubsub_subscription_id", "hooks", "keep_emails", "retention_days"),
     setting("time_budget", "idle_timeout", "retry_timeout", "patience", "keywords"),
@@ -84,7 +82,6 @@ def process(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "dead-letters",
-    options.CONFIG,
     setting("store", "hooks"),
     options.CLOUD,
     setting("pubsub_topic_id"),
@@ -117,7 +114,6 @@ def dead_letters(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "cost",
-    options.CONFIG,
     options.SOURCE,
     options.RANGE,
     options.FILTER,

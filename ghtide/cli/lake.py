@@ -2,7 +2,6 @@
 
 import logging
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 import ghtide
 from ghtide.cli import options
@@ -13,22 +12,11 @@ from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.wording import counted
 
-if TYPE_CHECKING:
-    from ghtide.enrichment.crawl import Crawl
-
 log = logging.getLogger(__name__)
-
-_CRAWLS: dict[str | None, list["Crawl"]] = {
-    None: [],
-    "users": ["users"],
-    "repos": ["repos"],
-    "all": ["users", "repos"],
-}
 
 
 @command(
     "run",
-    options.CONFIG,
     setting("store"),
     options.SOURCE,
     options.RANGE,
@@ -55,7 +43,6 @@ def run(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "status",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     setting("repos", "watchlist", "github_api_url"),
@@ -72,7 +59,6 @@ def status(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "enrich",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     options.FILTER,
@@ -115,9 +101,11 @@ def enrich(settings: Settings, arguments: Namespace) -> None:
     if job == "history":
         ghtide.enrich_history(settings, arguments.from_dump, dry_run=dry_run)
     elif job == "profiles":
-        places, crawl = arguments.place, _CRAWLS[arguments.crawl]
+        crawl = [arguments.crawl] if arguments.crawl else []
+        if arguments.crawl == "all":
+            crawl = ["users", "repos"]
         ghtide.enrich_profiles(
-            settings, arguments.logins, places=places, crawl=crawl, dry_run=dry_run
+            settings, arguments.logins, places=arguments.place, crawl=crawl, dry_run=dry_run
         )
     elif job == "commits":
         ghtide.enrich_commits(settings, dry_run=dry_run)
@@ -127,7 +115,7 @@ def enrich(settings: Settings, arguments: Namespace) -> None:
         ghtide.enrich(settings, dry_run=dry_run)
 
 
-@command("verify", options.CONFIG, setting("store"))
+@command("verify", setting("store"))
 def verify(settings: Settings, arguments: Namespace) -> None:
     """Check the ledger against the lake's files."""
     problems = ghtide.verify(settings)
@@ -137,9 +125,7 @@ def verify(settings: Settings, arguments: Namespace) -> None:
     log.info("the lake has no problems")
 
 
-@command(
-    "forget", options.CONFIG, setting("store"), options.CLOUD, argument("login", metavar="LOGIN")
-)
+@command("forget", setting("store"), options.CLOUD, argument("login", metavar="LOGIN"))
 def forget(settings: Settings, arguments: Namespace) -> None:
     """Erase a person's data, and store none of it again."""
     erasure = ghtide.forget(arguments.login, settings)

@@ -32,7 +32,6 @@ _MOST_RUNS_AN_HOUR = 3600
 
 @command(
     "metrics",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     setting("repos", "watchlist", "exclude_repos"),

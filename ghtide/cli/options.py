@@ -48,9 +48,11 @@ def command(
 ) -> Callable[[Handler], Command]:
     """Makes a function the handler of a command. Its docstring becomes the command's help.
 
-    Without `loads_settings`, the handler gets the default settings, so it works beside a broken
-    ghtide.toml. Without `uses_arrow`, the command starts without importing Arrow.
+    Without `loads_settings`, there is no `--config` and the handler gets the default settings, so
+    it works beside a broken ghtide.toml. Without `uses_arrow`, it starts without importing Arrow.
     """
+    if loads_settings:
+        flags = (CONFIG, *flags)
 
     def declare(handler: Handler) -> Command:
         return Command(name, handler.__doc__ or "", flags, handler, loads_settings, uses_arrow)
@@ -89,7 +91,6 @@ def setting(*names: str) -> Flags:
 
 
 def add_flags(parser: argparse._ActionsContainer, *flags: Flags) -> None:
-    """Adds declared flags to a parser."""
     for add in flags:
         add(parser)
 

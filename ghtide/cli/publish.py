@@ -36,7 +36,6 @@ _LAYOUT = together(
 
 @command(
     "serve",
-    options.CONFIG,
     setting("store", "host", "port", "public_pages", "interval", "once", "follow"),
     options.SOURCE,
     options.RANGE,
@@ -63,7 +62,6 @@ def serve(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "publish",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     options.FILTER,
@@ -86,6 +84,7 @@ def publish(settings: Settings, arguments: Namespace) -> None:
         default=3600,
         help="stop cleanly after this long; the next run continues (default: 3600)",
     ),
+    loads_settings=False,
     uses_arrow=False,
 )
 def replicate(_: Settings, arguments: Namespace) -> None:

@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 @command(
     "sql",
-    options.CONFIG,
     setting("store"),
     argument("query", metavar="QUERY", help="over events, commits, issues and other views"),
     options.FORMAT,
@@ -32,7 +31,6 @@ def sql(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "export",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     options.FILTER,
@@ -67,7 +65,6 @@ def export(settings: Settings, arguments: Namespace) -> None:
 
 @command(
     "search",
-    options.CONFIG,
     setting("store"),
     options.RANGE,
     options.FILTER,

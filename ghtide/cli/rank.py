@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 @command(
     "rank",
-    options.CONFIG,
     setting("store", "places"),
     options.BOTS,
     one_of(
@@ -93,7 +92,6 @@ def _show(rows: "pa.Table", arguments: Namespace) -> None:
 
 @command(
     "import",
-    options.CONFIG,
     setting("store"),
     argument("files", metavar="FILE", nargs="+", help="CSV or JSON, gzipped or not"),
     argument("--as-of", metavar="TIME", help="when rows without seen_at were true (default: now)"),
@@ -126,7 +124,6 @@ def _name_ignored_columns(path: str, ignored: list[str], absent: list[str]) -> N
 
 @command(
     "geocode",
-    options.CONFIG,
     setting("places"),
     switch("--regions", "add the state or province, which tells namesakes apart"),
     options.FORMAT,

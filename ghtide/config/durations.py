@@ -35,10 +35,6 @@ class Timeouts(NamedTuple):
     grant_propagation: float = 60
     """A deploy's first pause before it applies again, while a new IAM grant takes effect."""
 
-    def scaled(self, factor: float) -> "Timeouts":
-        """Returns these timeouts, each multiplied by `factor`."""
-        return Timeouts(*(seconds * factor for seconds in self))
-
 
 def parse_interval(text: str) -> timedelta:
     """Parses an interval such as 30m, 1h30m or 1d."""

@@ -247,7 +247,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
 
     def timeouts(self) -> Timeouts:
         """Returns the timeouts: those that are set by name, and the rest scaled by `patience`."""
-        defaults = Timeouts().scaled(self.patience / _DEFAULT_PATIENCE)
+        defaults = Timeouts(*(each * self.patience / _DEFAULT_PATIENCE for each in Timeouts()))
         return defaults._replace(
             idle=self.idle_timeout or defaults.idle,
             retry=self.retry_timeout or defaults.retry,
