@@ -166,8 +166,7 @@ def _check(arguments: Namespace) -> None:
 
 
 def _series(settings: Settings, arguments: Namespace) -> list[Series]:
-    from ghtide.metrics.scope import Scope
-    from ghtide.metrics.series import Series
+    from ghtide.metrics.series import Scope, Series
 
     scope = {name: getattr(arguments, name) for name in Scope.__struct_fields__}
     scope["ignore_authors"] = arguments.ignore_authors or ()
@@ -212,16 +211,28 @@ def _for_reading(table: pa.Table, ready_made: bool) -> pa.Table:
     table = table.drop_columns("fill")
     if not ready_made:
         return table
-    values = list(map(_shown, table["value"].to_pylist(), table["coverage"].to_pylist()))
-    width = max(map(len, [*values, "value"]))
-    aligned = [value.rjust(width) for value in values]
-    return table.set_column(table.column_names.index("value"), "value", [aligned])
+    rows = table.to_pylist()
+    texts = {
+        "value": [_value_text(row["value"], row["coverage"]) for row in rows],
+        "waiting": [_waiting_text(row["waiting"], row["waiting_coverage"]) for row in rows],
+    }
+    for name, cells in texts.items():
+        width = max(map(len, [name, *cells]))
+        aligned = [cell.rjust(width) for cell in cells]
+        table = table.set_column(table.column_names.index(name), name, [aligned])
+    return table.drop_columns("waiting_coverage")
 
 
-def _shown(value: float | None, coverage: str) -> str:
+def _value_text(value: float | None, coverage: str) -> str:
     if value is None:
         return "?" if coverage == "unknown" else "-"
     return f"{value:.2f}".removesuffix(".00")
+
+
+def _waiting_text(waiting: int | None, coverage: str | None) -> str:
+    if waiting is None:
+        return "?" if coverage == "unknown" else ""
+    return f"{waiting}+" if coverage == "incomplete" else str(waiting)
 
 
 def _format_for(file: Path) -> str:
