@@ -58,8 +58,9 @@ class LakeTransform:
         self._replay, self._polling = replay, polling
         self._hooks_id = transform.hooks.id
         self._failures = _Failures()
-        self._resolved: dict[str, tuple[str, ...]] = {}
-        """The keys of dead letters whose events came again and passed, with the types dropped."""
+        self._came_again: dict[str, tuple[str, ...]] = {}
+        """By the key of each dead letter whose event came again, the types its load dropped."""
+        self._held_again: set[str] = set()
         self.is_costly = bool(transform.hooks or transform.enricher)
         """Whether `apply` calls hooks or the API, which a crash before the commit would repeat."""
         self.is_stuck = False
@@ -80,12 +81,13 @@ class LakeTransform:
         return list(map(self._with_records, loads, histories, results))
 
     def finish(self) -> None:
-        """Counts this run against the events that failed in it, and reports what needs a person."""
+        """After the last commit: counts this run's failures, and clears and reports dead letters."""
         writer, enricher = self._writer, self._transform.enricher
         self._count_failures()
         waiting = writer.retrying(lambda: read_dead_letters(writer.lake.snapshot))
-        resolved = [letter for letter in waiting if letter.id in self._resolved]
-        dropped = [letter for letter in resolved if letter.type in self._resolved[letter.id]]
+        passed = self._came_again.keys() - self._held_again
+        resolved = [letter for letter in waiting if letter.id in passed]
+        dropped = [letter for letter in resolved if letter.type in self._came_again[letter.id]]
         remove_dead_letters(writer, dropped, dropped_by=self._hooks_id)
         remove_dead_letters(writer, resolved)
         if len(waiting) > len(resolved):
@@ -154,7 +156,8 @@ class LakeTransform:
             error_type = result.first_error.partition(":")[0]
             reason = f"a hook raised {error_type} on {counted(len(result.failures), 'event')}"
         if reason:
-            result.load = _with_receipt(result.load, state="failed", reason=reason, version=None)
+            copy_is_sound = {"version": None, "validator": None}
+            result.load = _with_receipt(result.load, state="failed", reason=reason, **copy_is_sound)
 
     def _review_gone(self, result: Transformed, api: str) -> None:
         load, pushes = result.load, counted(result.gone, "push event")
@@ -177,7 +180,10 @@ class LakeTransform:
             # Only these two bring a dropped event again unasked.
             if self._polling or load.receipt.state == "failed":
                 found += _outcomes(result.drops, outcomes.dropped(self._hooks_id))
-        self._note_resolved(load, history, result)
+        last_attempt = _on_last_attempt(history)
+        self._came_again |= dict.fromkeys(last_attempt, load.receipt.dropped)
+        self._held_again |= last_attempt & {one.key for one in result.undecided + result.unmatched}
+        self._held_again.update(letter.id for letter in load.dead_letters)
 
         is_poll, enricher = load.receipt.unit == FEED, self._transform.enricher
         stored = self._times_by_key(load) if is_poll or result.fetched else {}
@@ -194,11 +200,6 @@ class LakeTransform:
         if not files:
             return load
         return self._writer.screen(replace(load, facts=files), keep_repeats=True)
-
-    def _note_resolved(self, load: Load, history: History, result: Transformed) -> None:
-        held = {one.key for one in (*result.failures, *result.undecided, *result.unmatched)}
-        held.update(letter.id for letter in load.dead_letters)
-        self._resolved |= dict.fromkeys(_on_last_attempt(history) - held, load.receipt.dropped)
 
     def _count_failures(self) -> None:
         writer = self._writer

@@ -11,7 +11,17 @@ import pytest
 
 import ghtide
 from ghtide import DROP, GhtideError, Processor, Settings, UsageError
+from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
+from ghtide.pipeline.hooks import Hooks
+from ghtide.pipeline.lake_transform import LakeTransform
+from ghtide.pipeline.transform import Transform
+from ghtide.stores.lake.load import Load
+from ghtide.stores.lake.metadata import read_dead_letters
+from ghtide.stores.lake.staging import Stager
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.lake.writer import open_writer
+from ghtide.stores.ledger import Receipt
 from tests.support.cli import cli, column, files_holding, ids, rows, run, status
 from tests.support.events import HOUR_0, event, push, write_hour
 
@@ -123,6 +133,24 @@ def test_one_whose_event_comes_again_and_passes_stops_waiting():
     write_hour([push(1, "bad")], HOUR_0 + HOUR)
     run()
     assert (waiting(), ids()) == ([], [1])
+
+
+def test_one_that_fails_again_waits_although_a_second_copy_was_left_out_as_a_repeat():
+    hooks = make_dead_letters(push(1, "bad"))
+    with open_writer(Lake.open(LAKE.store)) as writer:
+        [letter] = read_dead_letters(writer.lake.snapshot)
+        loads = []
+        for unit in ("first", "second"):  # at once, as on a cluster
+            stager = Stager(writer.folder, batch := writer.next_batch())
+            stager.add([letter.event])
+            receipt = Receipt(source="test", unit=unit, state="done", read_at=HOUR_0, kept=1)
+            loads.append(Load(receipt, Filter(), batch, stager.finish()))
+        step = LakeTransform(writer, Transform(Hooks(hooks)))
+        for load in step.apply(loads):
+            writer.add(load)
+        writer.commit()
+        step.finish()
+    assert (len(waiting()), ids()) == (1, [])
 
 
 def test_a_hook_that_fails_for_most_of_a_runs_events_is_broken_and_makes_no_dead_letter(caplog):

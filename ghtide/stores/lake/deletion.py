@@ -1,9 +1,7 @@
 """What leaves the lake: events by retention or by forgetting a person, and dead letters."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import TypeVar
@@ -18,7 +16,7 @@ from ghtide.events.renames import Name
 from ghtide.events.times import now
 from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.erasure import Erasure
-from ghtide.stores.lake import metadata
+from ghtide.stores.lake import derived, metadata
 from ghtide.stores.lake.facts import has_facts_about, without_people
 from ghtide.stores.lake.files import DataFile, read_columns
 from ghtide.stores.lake.metadata import BadRecord, Deletion, FilterRecord
@@ -216,17 +214,8 @@ def forget(writer: Writer, login: str) -> Erasure:
     theirs: set[str] = set()
     erasure = writer.retrying(attempt)
     sweep(writer.lake, writer.folder, purge=True)
-    _drop_caches(writer)
+    derived.clear(writer.lake.root)
     return erasure
-
-
-def _drop_caches(writer: Writer) -> None:
-    """Those of the views. They are renamed first, so that no view adds to them meanwhile."""
-    root = writer.lake.root.home
-    with suppress(FileNotFoundError):
-        (root / "_derived").rename(root / f"_derived-{writer.folder.writer}")
-    for folder in root.glob("_derived-*"):  # also what an interrupted `forget` left
-        shutil.rmtree(folder)
 
 
 def _identities(snapshot: Snapshot, login: str) -> set[str | int]:
