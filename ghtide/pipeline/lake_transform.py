@@ -81,7 +81,7 @@ class LakeTransform:
         return list(map(self._with_records, loads, histories, results))
 
     def finish(self) -> None:
-        """After the last commit: counts this run's failures, and clears and reports dead letters."""
+        """After the last commit: counts the run's failures, and clears and reports dead letters."""
         writer, enricher = self._writer, self._transform.enricher
         self._count_failures()
         waiting = writer.retrying(lambda: read_dead_letters(writer.lake.snapshot))
