@@ -120,9 +120,11 @@ def _scan(
         if value is not None:
             yield Item(line, text[start:end], value)
             continue
+        if not is_last and _is_unfinished(text, start):
+            break
         if is_record:
             end = _next_record(text, start, is_record)
-        else:  # until the text is whole, the next line may just continue this object
+        else:  # not before the text is whole, so that all its failures are counted together
             end = _next_sibling(text, start) if is_last else len(text)
             failures += 1
         if end == len(text) and not is_last:
@@ -149,6 +151,18 @@ def _object_at(text: str, start: int) -> tuple[dict[str, Any] | None, int]:
         return _raw_decode(text, start)
     except (ValueError, RecursionError):
         return None, start + 1
+
+
+def _is_unfinished(text: str, start: int) -> bool:
+    """Whether an object fails to parse only because the text ends."""
+    try:
+        _raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        # An error is placed where its token starts, and only a string is a long token.
+        return error.msg.startswith("Unterminated string") or len(text) - error.pos < 16
+    except RecursionError:
+        pass
+    return False
 
 
 def _next_record(text: str, start: int, is_record: IsRecord) -> int:

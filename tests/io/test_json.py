@@ -56,3 +56,10 @@ def test_a_record_that_never_ends_is_given_up():
 )
 def test_lines_are_told_from_documents(head, expected):
     assert is_json_lines(head) == expected
+
+
+def test_a_whole_record_is_not_split_at_one_that_it_holds():
+    record = {"id": "outer", "in": [{"id": "inner"}], "text": "é" * 50, "flag": True}
+    for size in range(1, 80):
+        found = items(json.dumps([record]).encode(), size, is_record=lambda value: "id" in value)
+        assert [item.value for item in found] == [record]
