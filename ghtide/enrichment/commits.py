@@ -9,7 +9,7 @@ from ghtide.coverage import NO_MESSAGES, filtered_blindly
 from ghtide.enrichment.session import Session
 from ghtide.events.event import Event
 from ghtide.query.selection import where
-from ghtide.sources.github.failures import PrivateError
+from ghtide.sources.github.responses import PrivateError
 from ghtide.stores.lake.columns import events_from
 from ghtide.stores.lake.files import conformed
 from ghtide.stores.lake.metadata import read_ledger

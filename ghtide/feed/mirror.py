@@ -7,9 +7,8 @@ from pathlib import Path
 from pyoxigraph import BlankNode, NamedNode, RdfFormat, parse
 
 from ghtide.feed.pages.folder import Folder, is_ours
-from ghtide.feed.pages.known import KnownMembers
 from ghtide.feed.pages.layout import Layout
-from ghtide.feed.pages.state import Feed, next_feed
+from ghtide.feed.pages.state import Feed, KnownMembers, next_feed
 from ghtide.feed.pages.writer import Writer
 from ghtide.feed.rdf.graph import Graph, Node, Term, term, to_turtle
 from ghtide.feed.rdf.members import Extractor, Member, read_shape

@@ -14,10 +14,9 @@ from ghtide.feed.mirror import Mirror
 from ghtide.feed.pages.folder import DamagedFeedError, Folder, open_folder
 from ghtide.feed.pages.layout import Layout
 from ghtide.feed.pages.state import kept_feed
-from ghtide.feed.remote.fetch import REDIRECTED, Answer, Link, TimeIsUp
+from ghtide.feed.remote.fetch import REDIRECTED, Answer, Link, TimeIsUp, UnsafeError, web_url
 from ghtide.feed.remote.frontier import Frontier
 from ghtide.feed.remote.reader import AT_ONCE, Reader, RemotePage
-from ghtide.feed.remote.safety import UnsafeError, web_url
 from ghtide.feed.remote.stream import Stream, discover
 from ghtide.io.errors import NotFoundError
 from ghtide.wording import counted

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from ghtide.config import Settings
 from ghtide.events.times import iso, now
-from ghtide.query.latest import Latest
 from ghtide.rankings import choosing
 from ghtide.rankings.boards import Ages, Board, Boards, Standing
 from ghtide.rankings.cache import current_boards
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.rankings.stored import Kind
+from ghtide.stores.lake.reader import Latest
 from ghtide.stores.lake.table import Lake
 from ghtide.wording import counted, some
 

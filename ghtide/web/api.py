@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from ghtide.events.times import Unit
-from ghtide.query.calendar import ledger_hours
 from ghtide.query.formats import write_rows
 from ghtide.query.selection import warnings
-from ghtide.search.browse import page_of_events
+from ghtide.query.status import ledger_hours
 from ghtide.search.corpus import Corpus
-from ghtide.search.counts import count, view_of
+from ghtide.search.counts import count
+from ghtide.search.coverage import search_warnings
 from ghtide.search.matches import all_matches, page_of_matches
+from ghtide.search.paging import page_of_events
 from ghtide.stores.ledger import State
 from ghtide.web.dependencies import Paged, Search, Selection, Site, ThisSite
 from ghtide.web.responses import MEDIA_TYPES, PROBLEMS, render, stream
@@ -135,7 +136,7 @@ def search(request: Request, params: Annotated[_SearchPage, Query()], site: This
     def read(corpus: Corpus) -> Matches:
         terms, event_filter = params.terms(), params.event_filter(request, corpus.snapshot)
         page = page_of_matches(corpus, terms, event_filter, params.limit, params.after)
-        gaps = warnings(corpus.snapshot, event_filter, view_of(terms))
+        gaps = search_warnings(corpus, terms, event_filter)
         return Matches(results=page.rows.to_pylist(), next=page.next, warnings=gaps)
 
     return site.searcher.read(read)
@@ -160,7 +161,7 @@ def search_count(
             ],
             unlisted_commits=counts.unlisted.commits if counts.unlisted else None,
             pushes_without_commits=counts.unlisted.pushes if counts.unlisted else None,
-            warnings=warnings(corpus.snapshot, event_filter, view_of(terms)),
+            warnings=search_warnings(corpus, terms, event_filter),
         )
 
     return site.searcher.read(read)

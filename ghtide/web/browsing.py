@@ -10,8 +10,8 @@ from ghtide.events.event import Event
 from ghtide.events.summary import summarise
 from ghtide.events.types import ALIASES
 from ghtide.query.selection import warnings
-from ghtide.search.browse import page_of_events
 from ghtide.search.corpus import Corpus
+from ghtide.search.paging import page_of_events
 from ghtide.web.dependencies import Paged, Selection, ThisSite
 from ghtide.web.responses import describe_error, render
 

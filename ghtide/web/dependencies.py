@@ -8,11 +8,11 @@ from pydantic import BaseModel, BeforeValidator, Field
 from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.miner.miner import Miner
-from ghtide.query.latest import Latest
 from ghtide.query.selection import selected
 from ghtide.rankings.live import LiveBoards, Shown
 from ghtide.search.searcher import Searcher
 from ghtide.search.terms import MAX_TEXT, Terms, parse_places
+from ghtide.stores.lake.reader import Latest
 from ghtide.stores.lake.snapshot import Snapshot
 
 

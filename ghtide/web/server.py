@@ -15,10 +15,10 @@ from ghtide import __version__
 from ghtide.config import Settings
 from ghtide.errors import UsageError
 from ghtide.miner.miner import Miner
-from ghtide.query.latest import Latest
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.search.searcher import open_searcher
 from ghtide.stores.lake.metadata import read_ledger
+from ghtide.stores.lake.reader import Latest
 from ghtide.web import api, browsing, ghminer, metrics, overview, searching
 from ghtide.web.access import TOKEN_VARIABLE, Access, SecurityMiddleware, sign_in_router
 from ghtide.web.dependencies import Site

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from ghtide.feed import replicate as replicating
-from ghtide.feed.pages import known
+from ghtide.feed.pages import state
 from ghtide.feed.pages.layout import Layout
 from ghtide.feed.remote import fetch
 from ghtide.feed.replicate import replicate
@@ -113,7 +113,7 @@ def test_members_that_are_blank_nodes_are_known_by_their_content(site):
 
 
 def test_members_are_still_recognised_once_there_are_too_many_to_hold(site, monkeypatch):
-    monkeypatch.setattr(known, "_MOST_HELD", 4)
+    monkeypatch.setattr(state, "MAX_IDS_IN_MEMORY", 4)
     site.put("a.ttl", page(*range(5, 15)))
     url = site.put("s.ttl", root(*range(10), to=["a.ttl"]))
     replicate(url, "out", Layout(page_size=3))

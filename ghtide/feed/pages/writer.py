@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from pyoxigraph import BlankNode, NamedNode
 
 from ghtide.feed.pages.folder import ROOT, Folder
-from ghtide.feed.pages.known import scratch_database
 from ghtide.feed.pages.layout import PAGE_SIZE, Bucket, Strategy, condition
 from ghtide.feed.pages.page import Page, link_to, suffix_for, target_of
-from ghtide.feed.pages.state import Feed
+from ghtide.feed.pages.state import Feed, scratch_database
 from ghtide.feed.rdf.graph import from_lines, to_lines
 from ghtide.feed.rdf.members import Member
 

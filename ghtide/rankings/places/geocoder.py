@@ -74,17 +74,14 @@ def _folded(location: str) -> str:
 
 
 def _read_overrides(path: Path) -> Iterator[tuple[str, Place | None]]:
-    from ghtide.rankings.tables import read_table
-    from ghtide.rankings.tables.blocks import folded
+    from ghtide.io.csv import NOT_UTF8, folded
+    from ghtide.io.tables import read_table
 
     def is_header(names: set[str]) -> bool:
         return "location" in names and not names.isdisjoint(_COUNTRY_COLUMNS)
 
-    wanted, needs = (
-        ("location", "city", "region", *_COUNTRY_COLUMNS),
-        "location, city and country_code",
-    )
-    for block in read_table(path, wanted, is_header, needs):
+    wanted = "location", "city", "region", *_COUNTRY_COLUMNS
+    for block in read_table(path, wanted, is_header, "location, city and country_code"):
         if ignored := [one for one in block.headings if one and folded(one) not in wanted]:
             log.warning(
                 "%s: ignored %s; it may have location, city, region and country_code",
@@ -99,12 +96,10 @@ def _read_overrides(path: Path) -> Iterator[tuple[str, Place | None]]:
                 continue
             try:
                 if "\ufffd" in "".join(row.values()):
-                    raise UsageError("it is not UTF-8; save the file as 'CSV UTF-8'")
+                    raise UsageError(NOT_UTF8)
                 country = next((row[name] for name in _COUNTRY_COLUMNS if name in row), None)
-                yield (
-                    _folded(row["location"]),
-                    _override_place(row.get("city"), row.get("region"), country),
-                )
+                place = _override_place(row.get("city"), row.get("region"), country)
+                yield _folded(row["location"]), place
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
 

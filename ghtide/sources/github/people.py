@@ -11,7 +11,6 @@ from ghtide.events.times import iso
 from ghtide.sources.github import repos
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import Repository, User
-from ghtide.sources.github.failures import GoneError
 from ghtide.sources.github.graphql import (
     Connection,
     Failed,
@@ -24,6 +23,7 @@ from ghtide.sources.github.graphql import (
     read_on,
     time_of,
 )
+from ghtide.sources.github.responses import GoneError
 
 PROFILES_PER_REQUEST = 25
 """Each comes with up to a hundred repositories. More would often exceed GitHub's ten seconds."""

@@ -8,7 +8,6 @@ import msgspec
 from ghtide.events.record import Account
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import Repository
-from ghtide.sources.github.failures import GoneError, PrivateError
 from ghtide.sources.github.graphql import (
     Connection,
     Failed,
@@ -20,6 +19,7 @@ from ghtide.sources.github.graphql import (
     time_of,
     who,
 )
+from ghtide.sources.github.responses import GoneError, PrivateError
 
 FIELDS = """databaseId nameWithOwner isPrivate isFork stargazerCount createdAt
 primaryLanguage { name } owner { ...Who }"""

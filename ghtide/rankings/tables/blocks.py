@@ -1,2 +1,0 @@
-# MOVED: ghtide.io.csv
-from ghtide.io.csv import folded as folded
