@@ -71,7 +71,7 @@ class Reader:
     ) -> None:
         csv.field_size_limit(MAX_RECORD)
         self.blocks = _whole_lines(pieces)
-        """The input still to come. A caller gives each block to `rows_in`, or else `skip`s it."""
+        """The input still to come. Each block goes to `rows_in`, or is counted in `line`."""
         self.line = first_line
         """The number of the line that the next row begins on."""
         self._delimiter, self._errors = delimiter, errors
@@ -106,10 +106,6 @@ class Reader:
             if error or "".join(cells).strip():
                 yield Row(self.line, cells, error)
             self.line += len(lines)
-
-    def skip(self, lines: int) -> None:
-        """Counts the lines of a block that the caller has parsed in a faster way."""
-        self.line += lines
 
     def _parse(self, lines: list[bytes], may_span: bool) -> tuple[list[str], str | None]:
         """Parses the next row, and adds the lines that it takes to `lines`."""

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 from time import sleep
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ghtide.errors import TransientError
 from ghtide.io.errors import RefusedError
@@ -49,31 +49,21 @@ def retry(
             raise
         first_failure = [error]
 
-    import tenacity  # it takes 20 ms to import, which a run without failures is spared
+    # tenacity takes 20 ms to import, so it takes over only now, starting from that failure.
+    from tenacity import Retrying, stop_after_attempt, stop_after_delay
 
     def attempt() -> T:
         if first_failure:
             raise first_failure.pop()
         return call()
 
-    def failure(state: tenacity.RetryCallState) -> BaseException | None:
-        return state.outcome.exception() if state.outcome else None
+    def failure(state: Any) -> tuple[BaseException, int]:
+        return state.outcome.exception(), state.attempt_number
 
-    def should_retry(state: tenacity.RetryCallState) -> bool:
-        error = failure(state)
-        return error is not None and when(error, state.attempt_number)
-
-    def seconds_to_wait(state: tenacity.RetryCallState) -> float:
-        error = failure(state)
-        return delay(error, state.attempt_number) if error else 0
-
-    retrying = tenacity.Retrying(
-        stop=tenacity.stop_after_attempt(attempts)
-        if seconds is None
-        else tenacity.stop_after_delay(seconds),
-        retry=should_retry,
-        wait=seconds_to_wait,
+    return Retrying(
+        stop=stop_after_attempt(attempts) if seconds is None else stop_after_delay(seconds),
+        retry=lambda state: failure(state)[0] is not None and when(*failure(state)),
+        wait=lambda state: delay(*failure(state)),
         sleep=wait or sleep,  # type: ignore[arg-type]
         reraise=True,
-    )
-    return retrying(attempt)
+    )(attempt)

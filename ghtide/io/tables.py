@@ -73,7 +73,7 @@ def _csv_blocks(
         table = _clean_csv(block, header.delimiter, names, list(columns))
         if table is not None:
             yield Block(table, range(reader.line, reader.line + len(table)), [], header.headings)
-            reader.skip(len(table))
+            reader.line += len(table)
             continue
         rows = reader.rows_in(block)
         while some := list(islice(rows, _ROWS_AT_ONCE)):

@@ -10,8 +10,8 @@ from devtools.github.rest import CutOff, Refusal
 from devtools.github.server import TOKEN, GitHub
 from ghtide.enrichment.jobs import enrich, enrich_history, enrich_profiles
 from ghtide.sources.github import client
-from ghtide.sources.github.failures import GoneError, StopError
 from ghtide.sources.github.limits import Limits
+from ghtide.sources.github.responses import GoneError, StopError
 from tests.enrich.steps import TODAY, busy_repo, history, line_of_pushes, settings, star
 from tests.support.cli import COMMAND, cli, column, files_holding, run
 from tests.support.events import write_hour
