@@ -12,11 +12,11 @@ from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
 from ghtide.events.names import LOGIN
 from ghtide.events.pushdown import name_conditions, one_of, type_conditions
-from ghtide.metrics.hidden import hidden_repos
-from ghtide.metrics.needs import RELEASE_TYPES, TALK_TYPES
+from ghtide.metrics.catalogue import RELEASE_TYPES, TALK_TYPES
 from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors
 from ghtide.query.fields import register_fields
+from ghtide.query.histories import hidden_repos
 from ghtide.query.selection import define_forgotten, where
 from ghtide.sources.github.facts import COPILOT, COPILOT_ALIASES
 from ghtide.stores.lake.schema import Kind

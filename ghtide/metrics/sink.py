@@ -1,9 +1,13 @@
 """Keeps a measurement in InfluxDB equal to a series, by sending only the difference."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from hashlib import blake2b
+from itertools import groupby
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -15,11 +19,10 @@ from ghtide.digests import digest
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.periods import floor, following
 from ghtide.events.times import now
-from ghtide.metrics.difference import Sent, Written, difference, reconciled
 from ghtide.metrics.figures import By
 from ghtide.metrics.health import health
 from ghtide.metrics.influx import Influx
-from ghtide.metrics.line_protocol import lines
+from ghtide.metrics.line_protocol import Line, lines
 from ghtide.metrics.series import Series
 from ghtide.stores.lake.disk import Disk
 from ghtide.stores.lake.metadata import retained_from
@@ -31,6 +34,34 @@ _FORMAT = 1
 _LINES_A_REQUEST = 5000
 _LONGEST_TAG = 200
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,199}")
+_MOST_DELETES = 50
+_DAY = 86400 * 10**9
+_UNSURE = b""
+"""Stands for the digest of a point that InfluxDB may have in any form, or not at all."""
+
+Sent = dict[bytes, tuple[int, bytes]]
+"""By the digest of a point's identity: its time, and the digest of its line."""
+
+
+class Written(NamedTuple):
+    """How many points a run wrote, deleted and left as they were."""
+
+    written: int
+    deleted: int
+    unchanged: int
+
+
+class _Change(NamedTuple):
+    """The requests that bring a measurement up to date, and the records to keep around them."""
+
+    holes: list[tuple[int, int]]
+    """The spans of time to delete."""
+    due: list[str]
+    """The lines to write after that."""
+    during: Sent
+    """Should the run fail midway, the next must not trust any point that it was to touch."""
+    after: Sent
+    counts: Written
 
 
 class _Version(msgspec.Struct):
@@ -97,7 +128,7 @@ def write_series(
     with record.lock, influx.connected() as connection:
         sent = record.load()
         current = [line for line in lines(series, tags) if not sent or line.nanoseconds >= first]
-        change = difference(sent, current, range(first, last), rewrite)
+        change = _difference(sent, current, range(first, last), rewrite)
         if not (change.due or change.holes):
             connection.ping()
             return change.counts
@@ -123,6 +154,50 @@ def _nanoseconds(time: datetime | None, default: int) -> int:
     return int(time.timestamp()) * 10**9 if time else default
 
 
+def _reconciled(one: Sent, other: Sent) -> Sent:
+    """Joins two records of one measurement, trusting only the points that they agree on."""
+    return {
+        key: point if one.get(key) == other.get(key) else (point[0], _UNSURE)
+        for key, point in (one | other).items()
+    }
+
+
+def _difference(sent: Sent, current: list[Line], times: range, rewrite: bool) -> _Change:
+    """Returns the change that turns the sent points into the current ones.
+
+    Only within `times` is a point deleted for not being among the current ones.
+    """
+    by_key = {_point_digest(line.identity): line for line in current}
+    stale = {key: time for key, (time, _) in sent.items() if key not in by_key and time in times}
+    holes = _holes(sorted(stale.values()))
+    after = {key: known for key, known in sent.items() if key not in stale}
+    after |= {key: (line.nanoseconds, _point_digest(line.text)) for key, line in by_key.items()}
+    due = {
+        key: line
+        for key, line in by_key.items()
+        if rewrite or sent.get(key) != after[key] or _in_hole(line, holes)
+    }
+    touched = stale | {key: line.nanoseconds for key, line in due.items()}
+    during = sent | {key: (time, _UNSURE) for key, time in touched.items()}
+    counts = Written(len(due), len(stale), len(current) - len(due))
+    return _Change(holes, [line.text for line in due.values()], during, after, counts)
+
+
+def _holes(times: list[int]) -> list[tuple[int, int]]:
+    """Spans to delete, which hold these sorted times. A deletion is slow, so they are few."""
+    days = [list(group) for _, group in groupby(times, key=lambda time: time // _DAY)]
+    return [(one[0], one[-1]) for one in (days if len(days) <= _MOST_DELETES else [times])]
+
+
+def _in_hole(line: Line, holes: list[tuple[int, int]]) -> bool:
+    begun = bisect_right(holes, line.nanoseconds, key=lambda hole: hole[0]) if holes else 0
+    return begun > 0 and line.nanoseconds <= holes[begun - 1][1]
+
+
+def _point_digest(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=12).digest()
+
+
 class _SentRecord:
     """The record of what InfluxDB holds of one series.
 
@@ -143,9 +218,9 @@ class _SentRecord:
         with suppress(GhtideError, OSError):
             copy = _read(self._outside, self._copy_path)
         if copy:
-            return record.sent if copy.sent == record.sent else reconciled(record.sent, copy.sent)
+            return record.sent if copy.sent == record.sent else _reconciled(record.sent, copy.sent)
         # The lake has come from another machine, perhaps as a backup.
-        return reconciled(record.sent, {}) if record.has_copy else record.sent
+        return _reconciled(record.sent, {}) if record.has_copy else record.sent
 
     def save(self, sent: Sent) -> None:
         """Replaces the record, and this machine's copy if it can keep one."""

@@ -97,7 +97,8 @@ def test_what_other_releases_left_is_removed(monkeypatch):
     for name in ("metrics/0/parsed.txt", "rankings/0123/4567/entries.txt", "rankings/lock.txt"):
         (DERIVED / name).parent.mkdir(parents=True, exist_ok=True)
         (DERIVED / name).write_text("first release")
-    assert (found(), os.listdir(DERIVED)) == (None, [])
+    (DERIVED / "not ours").mkdir()
+    assert (found(), os.listdir(DERIVED)) == (None, ["not ours"])
 
 
 def test_superseded_entries_go_after_minutes_and_unused_ones_after_a_month():

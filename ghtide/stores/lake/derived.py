@@ -3,7 +3,7 @@
 An entry is a folder, `_derived/EDITION/SUBJECT-VARIANT-BATCH-ID`, named for the state of the lake
 that it was made from. Any entry may vanish at any time. These are the rules for all of them:
 
-- `forget` or an upgrade begins a new edition, and everything outside that edition is removed.
+- `forget` or an upgrade begins a new edition, and the other editions are removed.
 - After a restore, the entries of states that the lake no longer descends from are removed.
 - After retention, earlier entries are no answer, and go when the files of the dropped rows do.
 - Saving an entry removes the others of its subject that nobody has used for ten minutes, and all
@@ -30,6 +30,8 @@ from ghtide.stores.lake.state import Changes, LakeState, changes_since, state_of
 from ghtide.stores.lake.table import Lake
 
 _FOLDER = "_derived"
+_EDITION = re.compile(r"[0-9a-f]{16}|metrics|rankings|names")
+"""The named folders are those of earlier releases. Anything else is not ours to remove."""
 _ENTRY = re.compile(r"([\w-]+)-(\w+)-(\d+)-(\w+)")
 _SUPERSEDED_SECONDS = 600
 _UNUSED_SECONDS = 30 * 86400
@@ -55,20 +57,22 @@ class Cache:
         self._snapshot = snapshot
         self._subject = f"{name}-{digest(key)}"
         self._folder = snapshot.root.home / _FOLDER / edition_of(snapshot)
-        if _outside(self._folder):
+        if _other_editions(self._folder):
             _prune_if_allowed(snapshot.root)
 
     def find(self, variant: object = None) -> tuple[Entry, Changes] | None:
         """Returns the newest entry that the snapshot descends from, and what has changed since."""
         wanted = digest(variant)
-        entries = [one for one in _entries(self._folder, self._subject) if one.variant == wanted]
-        for entry in sorted(entries, key=lambda entry: entry.state.batch, reverse=True):
+        entries = [one for one in self.entries() if one.variant == wanted]
+        entries.sort(key=lambda entry: entry.state.batch, reverse=True)
+        if entries and not changes_since(entries[0].state, self._snapshot):
+            _prune_if_allowed(self._snapshot.root)  # it was restored, or the snapshot is old
+        for entry in entries:
             changes = changes_since(entry.state, self._snapshot)
             if changes:
                 with suppress(OSError):
                     os.utime(entry.folder)
                 return entry, changes
-            _prune_if_allowed(self._snapshot.root)  # it was restored, or the snapshot is old
         return None
 
     def entries(self) -> list[Entry]:
@@ -144,7 +148,7 @@ def prune(snapshot: Snapshot, dropped_before: float | None = None) -> None:
     With `dropped_before`, those go too that hold rows which left the lake before that time.
     """
     edition = snapshot.root.home / _FOLDER / edition_of(snapshot)
-    for path in _outside(edition):
+    for path in _other_editions(edition):
         remove(path)
     entries = _entries(edition)
     expired = _last_deletion(snapshot, dropped_before) if entries and dropped_before else 0
@@ -161,11 +165,9 @@ def clear(root: Root) -> None:
         shutil.rmtree(folder)
 
 
-def remove(path: Path) -> None:
-    """Removes a file or folder of the cache, as far as it can."""
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        path.unlink()
+def remove(folder: Path) -> None:
+    """Removes a folder of the cache, as far as it can."""
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _prune_if_allowed(root: Root) -> None:
@@ -186,8 +188,9 @@ def _last_deletion(snapshot: Snapshot, before: float) -> int:
     return last
 
 
-def _outside(edition: Path) -> list[Path]:
-    return [edition.with_name(name) for name in _names_in(edition.parent) if name != edition.name]
+def _other_editions(edition: Path) -> list[Path]:
+    names = filter(_EDITION.fullmatch, _names_in(edition.parent))
+    return [edition.with_name(name) for name in names if name != edition.name]
 
 
 def _entries(edition: Path, subject: str = "") -> list[Entry]:

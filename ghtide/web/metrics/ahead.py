@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
 
-from ghtide.coverage import histories
 from ghtide.errors import GhtideError
-from ghtide.stores.lake.metadata import read_ledger
+from ghtide.query.histories import fetched_histories
 from ghtide.web.metrics.answers import Periods, dashboard_of
 from ghtide.web.site import Site
 
@@ -37,7 +36,7 @@ class CacheWarmer:
                 latest = self._site.lake.snapshot()
                 if latest is not done and seen in (None, latest):  # not while a run still commits
                     done = latest
-                    for subject in self._viewed or list(histories(read_ledger(latest)))[:_MOST]:
+                    for subject in self._viewed or list(fetched_histories(latest))[:_MOST]:
                         if not self.stopped.is_set():
                             dashboard_of(self._site, subject, default, self._public)
                 seen = latest
