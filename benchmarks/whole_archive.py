@@ -37,7 +37,7 @@ def build(count):
             owed = 0
             for number, unit in enumerate(units, 1):
                 files, owed = divmod(owed + usual_bytes(unit.hour), FILE_BYTES)
-                writer.add(writer.screen(_load(unit, files, writer.next_batch())))
+                writer.add(writer.deduplicate(_load(unit, files, writer.next_batch())))
                 if number % _HOURS_A_COMMIT == 0 or number == len(units):
                     writer.commit()
                     compact(writer)

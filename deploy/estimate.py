@@ -10,7 +10,7 @@ from deploy import log
 from deploy.choices import Choices
 from deploy.programs import environment_without_settings
 from deploy.staging import write_config
-from ghtide.cloud import within_limits
+from ghtide.cloud.limits import within_limits
 from ghtide.config import FIRESTORE, Settings, load_settings
 from ghtide.errors import UsageError
 

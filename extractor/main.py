@@ -8,9 +8,9 @@ import functions_framework
 from flask import Request
 
 import ghtide
-from ghtide.cli.main import tune_memory
-from ghtide.cloud.budget import BudgetError
-from ghtide.stores.firestore.lease import BusyError
+from ghtide.cloud.limits import BudgetError
+from ghtide.pipeline.tuning import tune_memory
+from ghtide.stores.firestore.state import BusyError
 
 # Anything but 2xx makes Cloud Scheduler try again.
 _STATUS = {BusyError: 409, BudgetError: 402, ghtide.UsageError: 400}

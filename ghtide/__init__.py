@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ghtide.cloud.dead_letters import dead_letters as dead_letters
     from ghtide.cloud.dead_letters import discard_dead_letters as discard_dead_letters
     from ghtide.cloud.dead_letters import replay_dead_letters as replay_dead_letters
-    from ghtide.cloud.extract import extract as extract
+    from ghtide.cloud.extractor import extract as extract
     from ghtide.cloud.process import process as process
     from ghtide.config import Settings as Settings
     from ghtide.config import load_settings as load_settings
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from ghtide.feed.pages.layout import Layout as Layout
     from ghtide.feed.publish import publish as publish
     from ghtide.feed.replicate import replicate as replicate
+    from ghtide.local import forget as forget
+    from ghtide.local import plan as plan
+    from ghtide.local import run as run
     from ghtide.metrics.count import Count as Count
     from ghtide.metrics.count import count as count
     from ghtide.metrics.health import health as health
@@ -38,12 +41,9 @@ if TYPE_CHECKING:
     from ghtide.metrics.plugins import run_plugins as run_plugins
     from ghtide.metrics.sink import write_health as write_health
     from ghtide.metrics.sink import write_series as write_series
-    from ghtide.pipeline.forget import forget as forget
     from ghtide.pipeline.hooks import DROP as DROP
     from ghtide.pipeline.hooks import HookResult as HookResult
     from ghtide.pipeline.hooks import Processor as Processor
-    from ghtide.pipeline.local import run as run
-    from ghtide.pipeline.plan import plan as plan
     from ghtide.query.caught import caught as caught
     from ghtide.query.export import export as export
     from ghtide.query.sql import sql as sql

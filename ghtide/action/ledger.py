@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from ghtide.enrichment.polling import merge_cursors
 from ghtide.events.times import now
 from ghtide.feed.pages.folder import STATE, Folder
+from ghtide.sources.github.polling import merge_cursors
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.schema import Kind
 from ghtide.stores.lake.snapshot import Snapshot

@@ -6,16 +6,17 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from ghtide.cloud import SCHEDULED_SECONDS, within_limits
+from ghtide import bootstrap
+from ghtide.cloud.limits import SCHEDULED_SECONDS, within_limits
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
-from ghtide.events.times import DAY, HOUR
+from ghtide.events.times import DAY, HOUR, now
 from ghtide.events.types import CLOUD_TYPES
-from ghtide.pipeline.sites import Sites
 from ghtide.prices import HOURS_A_MONTH, SECONDS_A_POLL, Usage, bill
-from ghtide.sources.archive import Reading
+from ghtide.sources.archive import ArchiveSource
+from ghtide.sources.base import BIGQUERY, Job
 from ghtide.sources.hours import archive_hours, latest_hour, usual_bytes
 from ghtide.sources.units import is_url
 from ghtide.wording import counted, size
@@ -50,11 +51,12 @@ def cost(
     event_bytes: int = 2000,
     polled_repos: int | None = None,
 ) -> pa.Table:
-    """A month of the scheduled pipeline, a row for each service. Without a rate, it samples hours.
+    """Estimates a month of the scheduled pipeline, with a row for each service.
 
-    `polled_repos` is by default what `polls_an_hour` makes of the watch-list.
+    Without a rate of events, it samples hours. `polled_repos` defaults to `polls_an_hour`.
     """
-    if (least := min(events_per_hour or 0, event_bytes, polled_repos or 0)) < 0:
+    least = min(events_per_hour or 0, event_bytes, polled_repos or 0)
+    if least < 0:
         raise UsageError(f"{least} is no number of events, bytes or repositories; give 0 or more")
     if events_per_hour is None:
         start, end = settings.span()
@@ -72,7 +74,7 @@ def cost(
 
 
 def polls_an_hour(settings: Settings, repos: int | None = None) -> int:
-    """If the extractor is given a token. It polls for at most half of its time."""
+    """Estimates the feeds that an extractor with a token polls, in at most half of its time."""
     if settings.no_polling:
         return 0
     if repos is None:
@@ -82,51 +84,51 @@ def polls_an_hour(settings: Settings, repos: int | None = None) -> int:
 
 
 def quote(settings: Settings, into_lake: bool = False) -> tuple[Usage, float]:
-    """What the range would use, and its price if the month's free tiers are already spent."""
+    """Estimates what the range would use, and its price if the free tiers are already spent."""
     event_filter = settings.filter() if into_lake else settings.cloud_filter()
     start, end = settings.span()
     if start is None:
         raise UsageError("a range has no start; give --from")
-    hours, source = archive_hours(start, end), settings.source or "bigquery"
+    hours, source = archive_hours(start, end), settings.source or BIGQUERY
     usage = _sample(settings.replace(source=source), event_filter, hours) * len(hours)
     lines = {line.service: line for line in bill(usage, len(hours), settings.retention_days)}
     del lines["Cloud Run function"]
     # No other use comes near the 300 TiB that are free.
     price = lines.pop("BigQuery Storage Read").dollars
     charged = [lines["BigQuery SQL"]] if into_lake else list(lines.values())
-    if source == "bigquery":
+    if source == BIGQUERY:
         charged.append(lines["Egress to the processor"])  # the rows come to this machine first
     return usage, price + sum(line.amount * line.price for line in charged)
 
 
 def _sample(settings: Settings, event_filter: Filter, hours: list[datetime] | None) -> Usage:
-    """The usage of an average hour. Without hours: the last day, or all of a folder."""
+    """Measures an average hour: of `hours`, or else of the last day or of a whole folder."""
     source = settings.located_source()
     day = archive_hours(latest_hour() - DAY, latest_hour())
-    if source == "bigquery":
+    if source == BIGQUERY:
         return _sample_tables(settings, within_limits(event_filter), hours or day)
-    units = Sites(source, settings.mirror_url).units(hours or (day if is_url(source) else None))
+    archive = ArchiveSource(source, settings.mirror_url, keep_emails=settings.keep_emails)
+    units = archive.units(hours or (day if is_url(source) else None))
     samples = _spread([unit for unit in units if unit.location])
     if is_url(source):
         count, amount = counted(len(samples), "hour"), size(sum(one.size for one in samples))
         log.info("sampling %s, about %s to download", count, amount)
     counter, read = _Counter(), 0
     for unit in samples:
-        reading = Reading(unit, event_filter, settings.keep_emails, prefilter=True)
-        reading.run(counter)
-        if reading.state == "failed":
-            raise GhtideError(f"cannot sample {unit.name}: {reading.reason}")
-        read += reading.state == "done"
+        job = Job(unit, event_filter, identified=True, read_at=now(), live=False)
+        [receipt] = (result.receipt for result in archive.read(job, counter))
+        if receipt.state == "failed":
+            raise GhtideError(f"cannot sample {unit.name}: {receipt.reason}")
+        read += receipt.state == "done"
     if not read:
         raise GhtideError("the source has none of the sample hours; give --from and --to")
-    return counter.usage * (1 / read)
+    return counter.finish() * (1 / read)
 
 
 def _sample_tables(settings: Settings, event_filter: Filter, hours: list[datetime]) -> Usage:
-    from ghtide.cloud.services import Services
     from ghtide.sources.bigquery import days_holding
 
-    bigquery = Services(settings).bigquery
+    bigquery = bootstrap.bigquery(settings)
     days = days_holding(hours[0], hours[-1] + HOUR)
     own = days[:-1]  # the last holds only stragglers
     usage, sampled = Usage(), _spread(own)
@@ -143,12 +145,22 @@ def _spread(items: list[T]) -> list[T]:
 
 
 class _Counter:
+    """A sink that only measures what it is given."""
+
     def __init__(self) -> None:
         self.usage = Usage()
 
-    def add(self, events: list[Event]) -> None:
+    def add(
+        self,
+        events: list[Event],
+        extras: dict[str, str] | None = None,
+        live_from: datetime | None = None,
+    ) -> None:
         size = sum(len(event.payload_json or b"") + _ENVELOPE for event in events)
         self.usage += Usage(len(events), size)
 
     def retract(self) -> None:
         """A sample that is corrupt fails anyway."""
+
+    def finish(self) -> Usage:
+        return self.usage

@@ -5,18 +5,17 @@ a project, and otherwise their lake.
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from ghtide import bootstrap
 from ghtide.config import FIRESTORE, Settings
-from ghtide.enrichment.api import enricher_for
 from ghtide.errors import GhtideError, UsageError
-from ghtide.pipeline.hooks import Processor, hooks_for
-from ghtide.pipeline.transform import Transform
+from ghtide.pipeline.hooks import Processor
 from ghtide.stores.dead_letters import DeadLetterStore, Letter, waiting_notice
 from ghtide.wording import counted
 
@@ -39,7 +38,7 @@ _LIST = pa.schema(
 
 def dead_letters(settings: Settings, *, store: str | Path | None = None) -> pa.Table:
     """Lists the dead letters that wait, oldest first."""
-    letters = _chosen(_open(settings, store), None)
+    letters = _chosen(bootstrap.dead_letter_store(settings, store), None)
     if store is None and settings.project_id:
         _mention_the_lake(settings)
     rows = [{name: getattr(letter, name) for name in _LIST.names} for letter in letters]
@@ -50,7 +49,7 @@ def dead_letter_data(
     settings: Settings, ids: Collection[str] | None = None, *, store: str | Path | None = None
 ) -> list[bytes]:
     """Returns the messages of these dead letters, or of all. An event's is its JSON."""
-    opened = _open(settings, store)
+    opened = bootstrap.dead_letter_store(settings, store)
     return list(map(opened.data, _chosen(opened, ids)))
 
 
@@ -66,7 +65,7 @@ def replay_dead_letters(
     Firestore's are published again. A lake's go through the hooks at once: those of `processor`,
     or else those of the settings.
     """
-    opened = _open(settings, store, processor)
+    opened = bootstrap.dead_letter_store(settings, store, processor)
     letters = _chosen(opened, ids)
     opened.replay(letters)
     return len(letters)
@@ -76,7 +75,7 @@ def discard_dead_letters(
     settings: Settings, ids: Collection[str] | None = None, *, store: str | Path | None = None
 ) -> int:
     """Deletes these dead letters, or all, and returns how many."""
-    opened = _open(settings, store)
+    opened = bootstrap.dead_letter_store(settings, store)
     letters = _chosen(opened, ids)
     opened.discard(letters)
     return len(letters)
@@ -93,45 +92,18 @@ def _chosen(store: DeadLetterStore[Letter], ids: Collection[str] | None) -> list
     return sorted(chosen, key=lambda letter: letter.failed_at)
 
 
-def _open(
-    settings: Settings, store: str | Path | None, processor: Processor | None = None
-) -> DeadLetterStore[Any]:
-    chosen = store or (FIRESTORE if settings.project_id else settings.store)
-    if chosen == FIRESTORE:
-        from ghtide.cloud.services import Services
-
-        return _CloudDeadLetters(Services(settings))
-
-    from ghtide.pipeline.dead_letters import LakeDeadLetters
-    from ghtide.stores.lake.table import Lake
-
-    @contextmanager
-    def open_transform(for_keywords: bool) -> Iterator[Transform]:
-        hooks, needs_api = hooks_for(settings, processor), for_keywords or settings.enrich_first
-        with enricher_for(settings) if needs_api else nullcontext() as enricher:
-            yield Transform(hooks, enricher)
-
-    lake = Lake.open(chosen) if store else Lake.find(chosen)
-    if lake is None:
-        raise UsageError(
-            f"there is no lake at {str(chosen)!r} and no project is set; give --store for a "
-            "lake's dead letters, or --project for the cloud's"
-        )
-    return LakeDeadLetters(lake, open_transform)
-
-
 def _mention_the_lake(settings: Settings) -> None:
     """Someone who has both must not take Firestore's empty list for the lake's."""
     if settings.store == FIRESTORE:
         return
     with suppress(GhtideError):  # there may be no lake
-        waiting = len(list(_open(settings, settings.store).all()))
+        waiting = len(list(bootstrap.dead_letter_store(settings, settings.store).all()))
         if waiting:
             notice = waiting_notice(waiting, str(settings.store))
             log.warning("this list is Firestore's; the lake has %s", notice)
 
 
-class _CloudDeadLetters:
+class CloudDeadLetters:
     """The `DeadLetterStore` of Firestore, which replays through Pub/Sub."""
 
     def __init__(self, services: "Services") -> None:

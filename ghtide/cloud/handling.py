@@ -24,7 +24,7 @@ from ghtide.pipeline.transform import Result, Transform, broken_hooks
 from ghtide.sources.records import reason_of
 from ghtide.stores.dead_letters import to_json
 from ghtide.stores.firestore.database import Fields, part_paths, read_parts
-from ghtide.stores.firestore.hours import mark
+from ghtide.stores.firestore.hours import key_prefix
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class Acknowledger:
         for one in finished:
             hour, key = messages.ledger_hour(one.attributes), messages.key_in(one.attributes)
             if hour and key:
-                prefixes[hour].add(mark(key))
+                prefixes[hour].add(key_prefix(key))
         entries: dict[str, Fields] = {}
         for hour, arrived in prefixes.items():
             entries |= self._services.hours.finished(hour, arrived)

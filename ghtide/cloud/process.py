@@ -9,11 +9,11 @@ from contextlib import nullcontext
 
 import msgspec
 
+from ghtide.bootstrap import enricher_for
 from ghtide.cloud.handling import Acknowledger, Handler, Rules
 from ghtide.cloud.pubsub import Delivery, Subscription
 from ghtide.cloud.services import Services
 from ghtide.config import Settings, Timeouts
-from ghtide.enrichment.api import enricher_for
 from ghtide.events.types import CLOUD_TYPES
 from ghtide.gcp import CloudError, exceptions
 from ghtide.pipeline.hooks import Processor, hooks_for

@@ -13,13 +13,14 @@ from ghtide.stores.firestore.state import State
 
 if TYPE_CHECKING:
     from ghtide.cloud.pubsub import Topic
-    from ghtide.sources.bigquery import BigQuery
 
 
 class Services:
+    """The collections in Firestore, and the topic, of one project."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings, self.project = settings, settings.project()
-        self.patience = 3 * settings.patience
+        self.patience = settings.timeouts().retry
         self.db = Database(self.project, settings.firestore_database, self.patience)
         self.events = EventStore(self.db, settings.retention_days)
         self.hours = HourLedger(self.db)
@@ -33,11 +34,3 @@ class Services:
 
         path = f"projects/{self.project}/topics/{self.settings.pubsub_topic_id}"
         return Topic(path, self.settings.batch_size, self.patience)
-
-    @cached_property
-    def bigquery(self) -> "BigQuery":
-        from ghtide.sources.bigquery import BigQuery
-
-        settings = self.settings
-        use_sql, cap = settings.bigquery_read == "sql", int(settings.max_query_gb * 1e9)
-        return BigQuery(self.project, settings.bigquery_dataset, use_sql, cap)

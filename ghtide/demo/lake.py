@@ -12,7 +12,7 @@ from ghtide.demo.history import add_history
 from ghtide.demo.made_up import write_hour
 from ghtide.errors import UsageError
 from ghtide.events.times import HOUR, hours_between
-from ghtide.pipeline.local import run
+from ghtide.local import run
 from ghtide.rankings.importing import add_facts
 from ghtide.rankings.importing.columns import Kind
 from ghtide.stores.lake.metadata import read_ledger

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from ghtide.bootstrap import enricher_for
 from ghtide.config import Settings
-from ghtide.enrichment import api, profiles
+from ghtide.enrichment import profiles
 from ghtide.enrichment.commits import fill_commits
 from ghtide.enrichment.dump import import_dump
 from ghtide.enrichment.events import fill_events, fill_pull_requests
@@ -104,7 +105,7 @@ def _run(
 ) -> Enrichment:
     settings.span()  # reports an invalid range before a lake is created
     with (
-        api.enricher_for(settings) as enricher,
+        enricher_for(settings) as enricher,
         _open_lake(settings, dry_run, needs_lake) as lake,
         open_writer(lake) as writer,
     ):

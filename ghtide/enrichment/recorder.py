@@ -135,7 +135,7 @@ class Recorder:
             self._stage(kind)
         loads, self._loads = self._loads, []
         loads[0], self._staged = replace(loads[0], facts=loads[0].facts + self._staged), []
-        for load in map(self.writer.screen, loads):
+        for load in map(self.writer.deduplicate, loads):
             self.writer.add(load)
             for file in load.files:
                 self.report.stored[file.kind] += file.rows

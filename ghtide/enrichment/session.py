@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from ghtide.config import Settings
-from ghtide.enrichment import api
 from ghtide.enrichment.recorder import Recorder
 from ghtide.errors import GhtideError, TransientError
 from ghtide.query.database import connect
 from ghtide.query.selection import watched
 from ghtide.sources.github.enricher import Enricher
 from ghtide.sources.github.failures import GoneError, PrivateError, StopError
+from ghtide.sources.github.polling import warn_unavailable
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.writer import Writer
@@ -69,7 +69,7 @@ class Session:
 
     def pass_over(self, job: str, subject: str, error: GhtideError) -> None:
         """Warns that a subject is gone or private, and records it if it is gone."""
-        api.warn_of(subject, error)
+        warn_unavailable(subject, error)
         if isinstance(error, GoneError):
             self.report.gone.append(subject)
             recorder, latest = self.recorder, self.recorder.latest(job, subject)

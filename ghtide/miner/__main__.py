@@ -10,8 +10,8 @@ from functools import cache
 from ghtide.config import Settings
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, iso, parse_time
+from ghtide.local import run
 from ghtide.miner.process import PROGRESS
-from ghtide.pipeline.local import run
 from ghtide.sources.hours import latest_hour
 from ghtide.sources.units import is_url
 

@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from ghtide.bootstrap import archive_source
 from ghtide.config import Settings
 from ghtide.config.intervals import parse_interval
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, floor_hour, iso, now
 from ghtide.miner.process import Progress, RunProcess
-from ghtide.pipeline.sites import choose_sites
 from ghtide.sources.hours import UPLOAD_DELAY
-from ghtide.sources.units import is_url, public_url
+from ghtide.sources.units import public_url
 from ghtide.stores.lake.root import lake_root
 from ghtide.wording import printable
 
@@ -41,9 +41,9 @@ class Miner:
     def __init__(self, settings: Settings) -> None:
         settings.span()  # a mistake in the settings stops the server, not each run
         self.event_filter = settings.filter()
-        sites = choose_sites(settings, self.event_filter)
-        self._location = public_url(sites.location) if is_url(sites.location) else sites.location
-        self.source = public_url(sites.mirror) if sites.prefers_mirror else self._location
+        archive = archive_source(settings, self.event_filter)
+        self._location = archive.name
+        self.source = public_url(archive.mirror) if archive.prefers_mirror else self._location
         self.status = Status()
         self._settings, self._interval = settings, parse_interval(settings.interval)
         folder = lake_root(settings.store).home / "_miner"

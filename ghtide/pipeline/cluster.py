@@ -1,6 +1,8 @@
 """The workers of a Dask cluster. They read and write for themselves, and send back receipts."""
 
+import ctypes
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
@@ -10,8 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from ghtide import __version__
 from ghtide.errors import GhtideError, TransientError, UsageError, missing_extra
-from ghtide.pipeline.workers import Workers, tune_worker
+from ghtide.pipeline.executors import Workers
+from ghtide.pipeline.tuning import tune_memory
 from ghtide.stores.lake.files import Folder
+from ghtide.stores.lake.writer import INLINE
 from ghtide.wording import counted
 
 try:
@@ -24,6 +28,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CONNECT_SECONDS = 10
 _UNITS_A_THREAD = 4
 """Enough to keep the workers busy while a group of loads is checked and committed."""
@@ -32,7 +37,7 @@ _INSTALLED = (
 )
 
 
-class _Setting(NamedTuple):
+class _Requirements(NamedTuple):
     """What a worker must share with the run. One may join at any time, so each task has it."""
 
     version: str
@@ -42,7 +47,7 @@ class _Setting(NamedTuple):
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
-    """A client of a cluster whose scheduler and workers have this version of ghtide."""
+    """Connects to a cluster, whose scheduler and workers must have this version of ghtide."""
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (ValueError, TypeError) as error:
@@ -73,6 +78,7 @@ def _versions(client: Client) -> dict[str, list[str]]:
 
 
 def threads_of(client: Client) -> int:
+    """Returns the number of threads of all the cluster's workers."""
     return sum(client.nthreads().values())  # type: ignore[no-untyped-call]
 
 
@@ -80,8 +86,11 @@ def threads_of(client: Client) -> int:
 def cluster_workers(
     address: str, most: int | None, folder: Folder, source: Path | None
 ) -> Iterator[Workers]:
-    """`most` bounds the units under way. `source` is what the workers must find on their disks."""
-    setting = _Setting(__version__, folder, source)
+    """Yields the workers of the Dask scheduler at `address`.
+
+    `most` bounds the units under way. `source` is what the workers must find on their disks.
+    """
+    requirements = _Requirements(__version__, folder, source)
     with connected(address) as client:
         if threads := threads_of(client):
             log.info("the cluster at %s has %s", address, counted(threads, "thread"))
@@ -91,8 +100,11 @@ def cluster_workers(
         def window() -> int:
             return most or _UNITS_A_THREAD * max(threads_of(client), 1)
 
+        urgent = _Tasks(client, requirements, priority=1)
         try:
-            yield Workers(_Tasks(client, setting, 0), window, True, _Tasks(client, setting, 1))
+            yield Workers(
+                _Tasks(client, requirements, priority=0), window, True, urgent, urgent.abandon
+            )
         except KilledWorker:
             raise GhtideError(
                 "one task lost worker after worker, perhaps for lack of memory; "
@@ -110,12 +122,18 @@ def cluster_workers(
 class _Tasks(Executor):
     """Dask runs a task again if its worker is lost, so no task may spoil its own input."""
 
-    def __init__(self, client: Client, setting: _Setting, priority: int) -> None:
+    def __init__(self, client: Client, requirements: _Requirements, priority: int) -> None:
         self._executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
-        self._setting, self._priority = setting, priority
+        self._requirements, self._priority = requirements, priority
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        task = _Task(self._setting, partial(function, *args, **kwargs))
+        if self._is_abandoned:
+            return INLINE.submit(function, *args, **kwargs)
+        task = _Task(self._requirements, partial(function, *args, **kwargs))
         future: Future[T] = self._executor.submit(task, priority=self._priority)
         return future
 
@@ -123,19 +141,27 @@ class _Tasks(Executor):
 class _Task:
     """Opaque to Dask, which would otherwise search every argument for futures."""
 
-    def __init__(self, setting: _Setting, work: "partial[Any]") -> None:
-        self._setting, self._work = setting, work
+    def __init__(self, requirements: _Requirements, work: "partial[Any]") -> None:
+        self._requirements, self._work = requirements, work
         self.__name__ = getattr(work.func, "__name__", "task").strip("_")  # for the dashboard
 
     def __call__(self) -> Any:
-        _require(self._setting)
-        tune_worker()
+        _require(self._requirements)
+        _tune_worker()
         return self._work()
 
 
+def _tune_worker() -> None:
+    tune_memory()
+    # Dask has glibc give each freed block back to the system, which makes an hour a third slower.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
 @lru_cache(maxsize=8)
-def _require(setting: _Setting) -> None:
-    version, folder, source = setting
+def _require(requirements: _Requirements) -> None:
+    version, folder, source = requirements
     if version != __version__:
         raise _other_version("a worker", __version__)
     try:

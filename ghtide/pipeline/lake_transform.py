@@ -23,13 +23,12 @@ from ghtide.stores.lake import outcomes
 from ghtide.stores.lake.deletion import remove_dead_letters
 from ghtide.stores.lake.facts import fact_rows, stage_facts
 from ghtide.stores.lake.files import DataFile, read_columns
-from ghtide.stores.lake.inline import Inline
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.metadata import read_dead_letters
 from ghtide.stores.lake.outcomes import History, Outcome
 from ghtide.stores.lake.schema import FactKind
 from ghtide.stores.lake.table import ConflictError
-from ghtide.stores.lake.writer import Writer
+from ghtide.stores.lake.writer import INLINE, Writer
 from ghtide.wording import counted
 
 if TYPE_CHECKING:
@@ -73,11 +72,11 @@ class LakeTransform:
         loads, histories = [load for load, _ in pairs], [history for _, history in pairs]
 
         hooks_see_repeats = self._replay and bool(self._transform.hooks)
-        loads = writer.screen_all(loads, keep_repeats=hooks_see_repeats)
+        loads = writer.deduplicate_all(loads, keep_repeats=hooks_see_repeats)
         results = self._transform_all(loads, histories)
         loads = [result.load for result in results]
         if hooks_see_repeats:
-            loads = writer.screen_all(loads)
+            loads = writer.deduplicate_all(loads)
         return list(map(self._with_records, loads, histories, results))
 
     def finish(self) -> None:
@@ -135,7 +134,7 @@ class LakeTransform:
         task = Task(folder, load, _on_last_attempt(history), list_drops)
         if self._bundle and load.parts and not self._transform.enricher:
             return self._writer.pool.submit(self._bundle.apply, task)
-        return Inline().submit(transform_load, self._transform, task)
+        return INLINE.submit(transform_load, self._transform, task)
 
     def _review(self, result: Transformed) -> None:
         """Logs what went wrong in a load, and fails its unit if it has events to try again."""
@@ -199,7 +198,7 @@ class LakeTransform:
             files += self._stage("outcomes", asked, load.batch, enricher.github.url)
         if not files:
             return load
-        return self._writer.screen(replace(load, facts=files), keep_repeats=True)
+        return self._writer.deduplicate(replace(load, facts=files), keep_repeats=True)
 
     def _count_failures(self) -> None:
         writer = self._writer

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ghtide import bootstrap
 from ghtide.cloud.services import Services
 from ghtide.config import Settings
 from ghtide.events.times import DAY, HOUR, floor_day, floor_hour, iso, now
@@ -132,7 +133,7 @@ def _dead_letters(settings: Settings) -> Verdict:
 def _day_table(settings: Settings) -> Verdict:
     day = floor_day(now()) - DAY
     name = f"{settings.bigquery_dataset}.{day:%Y%m%d}"
-    if table := _services(settings).bigquery.table(day):
+    if table := bootstrap.bigquery(settings).table(day):
         return Verdict("ok", f"{name} has {counted(table.rows, 'row')}")
     fix = "correct bigquery_dataset, unless GH Archive's load failed yesterday"
     return Verdict("warning", f"there is no table {name}", fix)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ghtide.cloud import within_limits
+from ghtide.bootstrap import archive_source
+from ghtide.cloud.limits import within_limits
 from ghtide.config import FIRESTORE, Settings
 from ghtide.config.durations import parse_interval
 from ghtide.config.model import SITE_NAMES
@@ -18,7 +19,6 @@ from ghtide.events.times import HOUR, parse_time
 from ghtide.events.types import CLOUD_TYPES, KNOWN_TYPES
 from ghtide.io.errors import NotFoundError
 from ghtide.pipeline.hooks import Hooks, load_processor
-from ghtide.pipeline.sites import choose_sites
 from ghtide.query.status import status
 from ghtide.setup.findings import Finding, Verdict, as_table, check, failure
 from ghtide.sources.download import download
@@ -161,7 +161,7 @@ def _source(settings: Settings, online: bool) -> Verdict:
     event_filter, start, end = Filter(), None, None
     with suppress(UsageError):  # the check of the settings reports it
         event_filter, (start, end) = settings.filter(), settings.span()
-    sites = choose_sites(settings, event_filter)
+    sites = archive_source(settings, event_filter)
     name = sites.location
     if name in ("bigquery", FIRESTORE):
         return Verdict("ok", f"{name}, in the project {settings.project()}")

@@ -14,6 +14,12 @@ from ghtide.sources.units import Unit
 from ghtide.stores.base import ReadResult, Sink
 from ghtide.stores.ledger import Receipt, State
 
+BIGQUERY = "bigquery"
+"""The name of the day tables, as a setting and in the ledger."""
+
+Scan = tuple[Filter, list[Unit]]
+"""Hours of one table that are read at once, and the filter for them."""
+
 
 class Job(msgspec.Struct, frozen=True):
     """A unit, and how to read it."""

@@ -1,11 +1,13 @@
 """Turns records into the events that are wanted, and accounts for all the others."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -16,7 +18,6 @@ from ghtide.events.filter import Filter
 from ghtide.events.record import UNDECODABLE, Record
 from ghtide.events.renames import Name, follow
 from ghtide.sources.failures import DamagedError
-from ghtide.sources.private import WITHHELD, may_be_private
 from ghtide.sources.records import Broken, Records, reason_of
 
 MAX_SET_ASIDE = 16 << 20
@@ -25,6 +26,10 @@ MAX_BAD = 100_000
 """A unit is given up when its bad records pass this, and outnumber the good."""
 _EVERYTHING = Filter(), Filter(private_repos=True)
 """Filters that need not be asked, since private records are dealt with before decoding."""
+WITHHELD = "(withheld, since it may be from a private repository; --private-repos keeps it)"
+# As a JSON field, or as a cell in a row of a table.
+_SAYS_PRIVATE = re.compile(r'"public"\s*:\s*"?(?:false|0)|(?:^|,)\s*false\s*(?:,|$)', re.I)
+_HAS_CONTENT = re.compile(r'"(?:repo|payload)"\s*:')
 
 
 class EventDecoder:
@@ -74,7 +79,7 @@ class EventDecoder:
                 raise DamagedError(f"most of its records are bad ({self.bad:,} so far)")
 
     def require_events(self) -> None:
-        """A file with content but no event in it is no empty hour."""
+        """Raises `DamagedError` if there were only bad records, which is not an empty hour."""
         if self.bad and not self.seen:
             raise DamagedError(f"it holds no GitHub event ({self.set_aside[0].reason})")
 
@@ -87,9 +92,9 @@ class EventDecoder:
         return public
 
     def _withheld_if_private(self, broken: Broken) -> Broken:
-        if not self.event_filter.private_repos and may_be_private(
-            broken.text, self._expect_private
-        ):
+        if self.event_filter.private_repos:
+            return broken
+        if _may_be_private(broken.text, self._expect_private):
             return Broken(broken.reason, WITHHELD)
         return broken
 
@@ -111,14 +116,13 @@ class EventDecoder:
                 self.unwatched_ids.append(id)
 
     def _decode(self, records: list[Record]) -> list[Event]:
-        event_filter, keep_emails = (
-            None if self.event_filter in _EVERYTHING else self.event_filter,
-            self.keep_emails,
-        )
+        event_filter = None if self.event_filter in _EVERYTHING else self.event_filter
+        keep_emails = self.keep_emails
         events = []
         for record in records:
             try:
-                if (event := decode(record, event_filter, keep_emails)) is not None:
+                event = decode(record, event_filter, keep_emails)
+                if event is not None:
                     events.append(event)
             except UNDECODABLE as error:
                 self.seen -= 1
@@ -144,3 +148,15 @@ class EventDecoder:
                 times.append(instant(written)[0])
         if times:
             self.span = min(times), max(times)
+
+
+def _may_be_private(text: str, cautious: bool) -> bool:
+    """Whether a bad record says that it is private or, if `cautious`, was cut before it could.
+
+    GitHub writes `public` after the payload, so an event that breaks off has lost it.
+    """
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+    except UNDECODABLE:
+        return bool(_SAYS_PRIVATE.search(text) or (cautious and _HAS_CONTENT.search(text)))
+    return str(fields.get("public")).lower() in ("false", "0")

@@ -18,7 +18,7 @@ _LOWER_CASE = bytes(range(256)).lower()
 
 
 def needles(event_filter: Filter) -> list[bytes]:
-    """Texts of which each wanted event holds one, in lower case; none if there is no short list."""
+    """Returns a few lower-case texts, one of which is in every wanted event, if there are such."""
     owners = {'"' + repo.partition("/")[0] for repo in event_filter.repos}
     choices = (
         owners and owners | set(map(str, event_filter.repo_ids)),
@@ -33,13 +33,13 @@ def needles(event_filter: Filter) -> list[bytes]:
 
 
 def _plain_parts(keywords: frozenset[str]) -> set[str]:
-    """Of each keyword, the longest run that JSON need not escape; none if one has no such run."""
+    """Returns each keyword's longest run that JSON need not escape, if every keyword has one."""
     parts = {max(_PLAIN.findall(keyword), key=len, default="").lower() for keyword in keywords}
     return set() if "" in parts else parts
 
 
 def narrow(block: bytes, needles: list[bytes]) -> tuple[bytes, int]:
-    """The lines that hold a needle, and the number of others.
+    """Returns the lines that hold a needle, and the number of others.
 
     A block that is not plainly one record a line is returned whole, so that damage is found.
     """
@@ -69,6 +69,6 @@ def types_ruled_out(block: bytes, kept: bytes) -> dict[str, int]:
 
 
 def _escapes(needles: list[bytes]) -> set[bytes]:
-    """One of these is in any other spelling that JSON allows for a needle."""
+    """Returns escapes, one of which is in any other spelling that JSON allows for a needle."""
     others = {byte for needle in needles for byte in needle.strip(b'"') if not chr(byte).isalpha()}
     return {*ESCAPED_LETTERS, *(b"\\u%04x" % byte for byte in others)}

@@ -1,7 +1,7 @@
 """What the pipeline asks of a destination: the lake, or Pub/Sub with Firestore behind it."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Protocol, TypeVar
 
@@ -10,7 +10,7 @@ import msgspec
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
-from ghtide.stores.ledger import Receipt
+from ghtide.stores.ledger import Ledger, Receipt
 
 Staged = TypeVar("Staged")
 """A destination's handle on events that it was given and has not committed."""
@@ -18,6 +18,23 @@ Staged_co = TypeVar("Staged_co", covariant=True)
 
 FEED = "feed"
 """The name of the unit that polls GitHub's feeds."""
+ROUND = ""
+"""The subject of the receipt that ends a round of polls."""
+
+_PLURALS = {
+    "event": "events",
+    "commit": "commits",
+    "profile": "profiles",
+    "repository": "repositories",
+    "issue": "issues",
+    "pull request": "pull requests",
+    "issue event": "issue events",
+    "comment": "comments",
+    "bad record": "bad records",
+    "dead letter": "dead letters",
+    "part of an unprocessed message": "parts of unprocessed messages",
+    "mention in the ledger": "mentions in the ledger",
+}
 
 
 class ReadResult(msgspec.Struct, frozen=True):
@@ -34,6 +51,51 @@ class ReadResult(msgspec.Struct, frozen=True):
     """The other repositories, any of which an earlier unit may yet show to be renamed."""
     dependents: list[tuple[Receipt, Filter]] = []
     """Receipts that are true only once these events are stored: a table's hours, or bookmarks."""
+
+
+class Erasure(int):
+    """The number of events that were removed, with an account of everything else."""
+
+    removed: dict[str, int]
+    """How many of each kind, such as `{"events": 2, "profiles": 1}`. Kinds with none are absent."""
+    forgotten_before: bool
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int], forgotten_before: bool) -> "Erasure":
+        """Makes an erasure from counts by kind, each named in the singular."""
+        erasure = cls(counts.get("event", 0))
+        erasure.removed = {many: counts[one] for one, many in _PLURALS.items() if counts.get(one)}
+        erasure.forgotten_before = forgotten_before
+        return erasure
+
+    def describe(self, login: str) -> str:
+        """Says what was removed, or that nothing was stored."""
+        if self.removed:
+            counts = [
+                f"{self.removed[many]:,} {one if self.removed[many] == 1 else many}"
+                for one, many in _PLURALS.items()
+                if many in self.removed
+            ]
+            return f"removed {', '.join(counts)}; later runs keep that person out"
+        if self.forgotten_before:
+            return f"{login!r} was already forgotten, and nothing is stored under that login"
+        return (
+            f"nothing was stored under the login {login!r}, so nothing was removed; check its "
+            "spelling and --store. Later runs keep that login out all the same"
+        )
+
+
+class UnitId(Protocol):
+    """What a destination needs to know of a unit."""
+
+    @property
+    def source(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def hour(self) -> datetime | None: ...
+    @property
+    def version(self) -> str | None: ...
 
 
 class Sink(Protocol[Staged_co]):
@@ -71,13 +133,17 @@ class Destination(Protocol[Staged]):
     def names(self) -> set[Name]:
         """Returns the names that watched repositories have been seen under."""
 
-    def cursors(
-        self, source: str, unit: str, subjects: Iterable[str], event_filter: Filter
-    ) -> Iterator[tuple[str, list[tuple[Receipt, bool]]]]:
-        """Yields each subject with its cursors, oldest first, and whether each suits the filter."""
+    def ledger(self, units: Iterable[UnitId]) -> Ledger:
+        """Returns a ledger that has at least the receipts of these units."""
 
-    def open(self, unit: str, hour: datetime | None, live: bool) -> Sink[Staged]:
-        """Returns a sink for the unit of this name. `live` is false for a backfill."""
+    def bookmarks(self, source: str, repos: Iterable[str]) -> Iterator[tuple[str, list[Receipt]]]:
+        """Yields each repository with the receipts of its feed's polls, oldest first."""
+
+    def has_kept(self, receipt: Receipt, event_filter: Filter) -> bool:
+        """Whether the reading that a receipt records need not be repeated for this filter."""
+
+    def open(self, unit: UnitId, live: bool) -> Sink[Staged]:
+        """Returns a sink for a unit's events. `live` is false for a backfill."""
 
     def discard(self, staged: Staged) -> None:
         """Drops staged events that will not be added."""
@@ -90,3 +156,6 @@ class Destination(Protocol[Staged]):
 
     def commit(self) -> list[Receipt]:
         """Records the queued receipts, never before their events, and returns them."""
+
+    def forget(self, login: str) -> Erasure:
+        """Removes a person's data, and keeps it out from now on."""

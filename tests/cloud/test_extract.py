@@ -13,12 +13,12 @@ from devtools.project import as_row
 from devtools.relay import Relay
 from devtools.site import Site
 from ghtide import GhtideError
-from ghtide.cloud.budget import BudgetError
 from ghtide.cloud.dead_letters import dead_letter_data
+from ghtide.cloud.limits import BudgetError
 from ghtide.cloud.services import Services
 from ghtide.events.times import DAY, HOUR
 from ghtide.sources.bigquery import BigQuery
-from ghtide.stores.firestore.lease import BusyError, lease
+from ghtide.stores.firestore.state import BusyError, lease
 from tests.support.cli import COMMAND, cli, ids, status
 from tests.support.cloud import at, extract, ledger, load, process, published_ids, stored_ids
 from tests.support.events import HOUR_0, event, push, whole_hour, write_hour
@@ -167,21 +167,6 @@ def test_a_backfill_asks_first_and_scans_each_day_once(project, scans):
     assert scans == ["20160502", "20160501"]
 
 
-def test_archive_files_can_stand_in_for_bigquery(project):
-    write_hour(hourly(0))
-    extract(project, 0, source="hours")
-    cut = write_hour(hourly(2), at(2))
-    whole = cut.read_bytes()
-    cut.write_bytes(whole[:-4])
-    with pytest.raises(GhtideError, match="cut off"):
-        extract(project, 2, source="hours")
-    assert ledger(project, "state") == [("done",), ("missing",), ("failed",)]
-    cut.write_bytes(whole)
-    write_hour(hourly(1), at(1))
-    extract(project, 2, source="hours")
-    assert (published_ids(project), ledger(project, "state")) == ([0, 1, 2], [("done",)] * 3)
-
-
 def test_the_mirror_fills_an_hour_that_gh_archive_gave_under_the_same_name(project):
     hour = datetime(2026, 9, 9, 15, tzinfo=UTC)
     events = [push(1, "x", at=hour), push(2, "x", at=hour - DAY)]
@@ -291,7 +276,7 @@ def test_an_hour_settles_and_messages_that_expired_are_published_again(project, 
     assert (extract(project, 0).published, ledger(project, "kept", "pending")) == (0, [(2, 1)])
 
     with monkeypatch.context() as patch:
-        patch.setattr("ghtide.cloud.extract.MESSAGE_LIFETIME", timedelta(0))
+        patch.setattr("ghtide.cloud.extractor.MESSAGE_LIFETIME", timedelta(0))
         assert extract(project, 0).published == 1
     process(project)
     extract(project, 0)

@@ -20,7 +20,7 @@ def pull(project, processor=None, **settings):
 
 @pytest.fixture
 def no_overlap(monkeypatch):
-    monkeypatch.setattr("ghtide.cloud.pull_firestore._OVERLAP", timedelta(0))
+    monkeypatch.setattr("ghtide.sources.firestore.OVERLAP", timedelta(0))
 
 
 class Tagging(ghtide.Processor):
@@ -44,7 +44,7 @@ def test_pulling_is_incremental_and_includes_events_stored_late(project, no_over
 def test_a_wider_filter_pulls_again_and_a_failed_part_is_not_skipped(
     project, no_overlap, monkeypatch
 ):
-    monkeypatch.setattr("ghtide.cloud.pull_firestore._EVENTS_A_LOAD", 300)
+    monkeypatch.setattr("ghtide.sources.firestore.EVENTS_A_RESULT", 300)
     publish(
         project, *(push(id, "x", repo="acme/app" if id % 2 else "other/x") for id in range(1100))
     )

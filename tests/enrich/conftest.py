@@ -8,7 +8,7 @@ from devtools.github.server import GitHub
 def pauses(monkeypatch):
     """The seconds that ghtide would have slept."""
     slept = []
-    for module in ("io.retries", "sources.github.limits", "enrichment.polling"):
+    for module in ("io.retries", "sources.github.limits", "sources.github.polling"):
         monkeypatch.setattr(f"ghtide.{module}.sleep", slept.append)
     return slept
 

@@ -56,8 +56,10 @@ def test_a_first_poll_is_a_backfill_and_what_a_later_one_finds_is_news(
 def test_a_poll_reads_the_marks_only_of_hours_with_news(repo, hour, extract, monkeypatch):
     repo.events = [star(id, repo, at=hour - id * DAY) for id in range(1, 5)]
     extract()
-    read, marks = [], HourLedger.marks
-    monkeypatch.setattr(HourLedger, "marks", lambda self, h: read.append(h) or marks(self, h))
+    read, marks = [], HourLedger.key_prefixes
+    monkeypatch.setattr(
+        HourLedger, "key_prefixes", lambda self, h: read.append(h) or marks(self, h)
+    )
     repo.events.append(star(5, repo, at=hour - 2 * DAY))
     assert extract().polled == 1
     assert [one for one in read if one < hour] == [hour - 2 * DAY]

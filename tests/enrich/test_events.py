@@ -139,7 +139,7 @@ def test_a_bookmark_of_version_0_1_tells_a_gap_and_hides_no_event(github, arrive
         subject="acme/app", position=position,
     )  # fmt: skip
     with open_writer(Lake.create("ghtide-data")) as writer:
-        writer.add(writer.screen(Load(receipt, settings(repos=["acme/app"]).filter(), 0)))
+        writer.add(writer.deduplicate(Load(receipt, settings(repos=["acme/app"]).filter(), 0)))
         writer.commit()
     poll()
     assert (len(ids()), bool(gaps())) == (300, is_gap)

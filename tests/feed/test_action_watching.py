@@ -69,7 +69,7 @@ def test_what_is_polled_is_published_at_once_and_not_again_from_the_archive(
     repository, hourly, require, monkeypatch
 ):
     require(contract.lacking())
-    monkeypatch.setattr("ghtide.enrichment.polling.sleep", lambda _: None)
+    monkeypatch.setattr("ghtide.sources.github.polling.sleep", lambda _: None)
     with GitHub() as github:
         for name, value in github.environment.items():
             monkeypatch.setenv(name, value)

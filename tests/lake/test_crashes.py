@@ -123,7 +123,7 @@ def test_a_killed_worker_ends_the_run_with_a_message():
     )
 
 
-EAGER = "import ghtide.pipeline.local as l, ghtide.cli.main as cli; l._SECONDS_BETWEEN_COMMITS = 0; cli.main()"
+EAGER = "import ghtide.pipeline.lake as l, ghtide.cli.main as cli; l.SECONDS_BETWEEN_COMMITS = 0; cli.main()"
 
 
 def test_writers_at_once_store_each_event_once_and_a_reader_sees_only_whole_hours():

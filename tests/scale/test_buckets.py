@@ -110,7 +110,7 @@ def test_writers_at_once_store_each_event_once(cloud, s3, request):
     store = request.getfixturevalue("gateway").gs if cloud == "gs" else s3
     write_mixed_hours(14)
     run()
-    eager = "import ghtide.pipeline.local as l, ghtide.cli.main as cli; l._SECONDS_BETWEEN_COMMITS = 0; cli.main()"
+    eager = "import ghtide.pipeline.lake as l, ghtide.cli.main as cli; l.SECONDS_BETWEEN_COMMITS = 0; cli.main()"
     command = [
         sys.executable,
         "-c",

@@ -203,8 +203,11 @@ def test_only_the_neighbours_that_the_hooks_import_are_sent(monkeypatch):
 
 
 def test_a_worker_with_several_threads_calls_the_hooks_on_one(monkeypatch):
-    monkeypatch.setattr(shipping, "apply_hooks", lambda *_: threading.current_thread())
-    task = shipping.pack(ghtide.Processor()).apply, SimpleNamespace(writer="run"), None, False
+    monkeypatch.setattr(shipping, "transform_load", lambda *_: threading.current_thread())
+    task = (
+        shipping.pack(ghtide.Processor()).apply,
+        SimpleNamespace(folder=SimpleNamespace(writer="run")),
+    )
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         assert one.submit(*task).result() is other.submit(*task).result()
 

@@ -82,7 +82,7 @@ def add_facts(
         files = stage_facts(writer.folder, kind, tables, batch, source, seen_at)
         # Not the file's name, which may be a person's and would outlive `ghtide forget`.
         receipt = Receipt(source=source, unit=kind, state="done", read_at=now(), role="cursor")
-        load = writer.screen(Load(receipt, Filter(), batch, facts=files))
+        load = writer.deduplicate(Load(receipt, Filter(), batch, facts=files))
         writer.add(load)
         writer.commit()
         compact(writer)

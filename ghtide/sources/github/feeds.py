@@ -48,13 +48,13 @@ class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
     newest_release: datetime | None = None
 
     def beyond(self, earlier: "Bookmark | None") -> "Bookmark":
-        """This bookmark less the events that an earlier one has, for a log that keeps both."""
+        """Returns this bookmark without the events that an earlier one has."""
         known = set(earlier.seen or ()) if earlier else set()
         return replace(self, seen=tuple(one for one in self.seen or () if one not in known))
 
 
 def join_bookmarks(newest_first: Iterable[Bookmark]) -> Bookmark | None:
-    """Undoes `Bookmark.beyond`, reading no further back than is needed."""
+    """Joins bookmarks that `Bookmark.beyond` has cut, reading no further back than is needed."""
     bookmarks = iter(newest_first)
     newest = next(bookmarks, None)
     if newest is None or newest.seen is None:
@@ -68,12 +68,14 @@ def join_bookmarks(newest_first: Iterable[Bookmark]) -> Bookmark | None:
 
 
 class Poll(NamedTuple):
+    """What one poll of a repository found."""
+
     events: list[Event]
-    """The wanted ones that the last bookmark had not seen, by date."""
+    """The wanted events that the last bookmark had not seen, by date."""
     decoder: EventDecoder
     bookmark: Bookmark
     gap: str | None
-    """Says so if events may have come and gone since the last poll."""
+    """A warning, if events may have come and gone since the last poll."""
 
 
 class _Feed:
@@ -107,6 +109,8 @@ class _Feed:
 
 
 class Feeds:
+    """Polls one repository at a time. With `releases`, its list of releases is polled too."""
+
     def __init__(
         self, github: GitHub, repo_infos: RepoInfoCache, keep_emails: bool, releases: bool
     ) -> None:

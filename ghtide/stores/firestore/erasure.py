@@ -5,7 +5,7 @@ from collections import Counter
 from ghtide.events.forgotten import PAYLOAD_ACTORS_END, Forgotten, digest
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.gcp import batched
-from ghtide.stores.erasure import Erasure
+from ghtide.stores.base import Erasure
 from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.dead_letters import DeadLetters
 from ghtide.stores.firestore.events import EVENTS
@@ -31,10 +31,11 @@ def forget(db: Database, login: str) -> Erasure:
     forgotten_before = state.forgotten().names(login)
     counts = Counter({"mention in the ledger": state.forget(person)})
 
-    letters = DeadLetters(db)
-    for letter in letters.all():
-        if person.mentioned_in(f"{letter.reason} {letters.data(letter).decode(errors='replace')}"):
-            letters.remove(letter)
+    dead_letters = DeadLetters(db)
+    for letter in dead_letters.all():
+        text = dead_letters.data(letter).decode(errors="replace")
+        if person.mentioned_in(f"{letter.reason} {text}"):
+            dead_letters.remove(letter)
             counts["dead letter"] += 1
     for name in logins:
         parts = [path for path, _ in db.find(PARTS, ("actor_lower", "==", name), only=[])]

@@ -1,7 +1,8 @@
 """The cloud ledger: for each hour, what was read, what was published, and what has arrived.
 
-Below an hour's document, `published` and `finished` hold lists of event marks. The extractor adds
-to the first and the processor to the second. The hour is settled when the second covers the first.
+Below an hour's document, `published` and `finished` hold lists of the events' key prefixes. The
+extractor adds to the first and the processor to the second. The hour is settled when the second
+covers the first.
 """
 
 import os
@@ -21,12 +22,14 @@ LEDGER = "ledger"
 HOUR_ID = "%Y-%m-%dT%H"
 PART_OF = "part of "
 """Starts the unit of a pass that failed. It is recorded so that its events can be repeated."""
-_MARK_BYTES = 8
+AT_THE_MIRROR = " at the mirror"
+"""Ends the unit of a pass, since the mirror's files have the same names as GH Archive's."""
+_PREFIX_BYTES = 8
 
 
-def mark(key: str) -> bytes:
-    """Half a key, which is plenty within one hour."""
-    return bytes.fromhex(key[: 2 * _MARK_BYTES])
+def key_prefix(key: str) -> bytes:
+    """Returns the first half of an event's key, which is plenty within one hour."""
+    return bytes.fromhex(key[: 2 * _PREFIX_BYTES])
 
 
 class Pass(msgspec.Struct, frozen=True):
@@ -38,9 +41,20 @@ class Pass(msgspec.Struct, frozen=True):
     backfill: bool
     types: dict[str, int] | None = None
     """The rows of each type that an hour is judged by, if they were counted."""
+    version: str | None = None
+    """Which copy was read, as in a receipt."""
+    private: int = 0
+    """The private events that were left out; for a table, those of the whole scan."""
+
+    @property
+    def is_of_table(self) -> bool:
+        """Whether the pass read BigQuery, and not a file."""
+        return self.unit.isdecimal()
 
 
 class HourRecord(msgspec.Struct, frozen=True):
+    """An hour's document in the ledger."""
+
     hour: datetime
     state: State = "failed"
     reason: str | None = "its extraction has not finished"
@@ -49,11 +63,11 @@ class HourRecord(msgspec.Struct, frozen=True):
     published: int = 0
     published_at: datetime | None = None
     finished: int = 0
-    """Counts redeliveries too, so it only says when comparing the marks is worth it."""
+    """Counts redeliveries too, so it only says when comparing the prefixes is worth it."""
     settled: bool = True
 
     def receipts(self) -> list[Receipt]:
-        """The hour as the lake's ledger would record it: a receipt for each filter."""
+        """Returns the hour as the lake's ledger would record it: a receipt for each filter."""
         copy = self._fullest_copy()
         types = sum((Counter(one.types) for one in copy), Counter[str]())
         whole = Receipt(
@@ -74,26 +88,29 @@ class HourRecord(msgspec.Struct, frozen=True):
     def _fullest_copy(self) -> list[Pass]:
         """An hour's rows may lie in two day tables, whereas each file is a whole copy of it."""
         passes = sorted(self.passes.values(), key=lambda one: (one.rows, one.types is not None))
-        tables = {one.unit: one for one in passes if one.unit.isdecimal()}
+        tables = {one.unit: one for one in passes if one.is_of_table}
         copies = [list(tables.values()), *([one] for one in passes if one.unit not in tables)]
         return max(reversed(copies), key=lambda copy: sum(one.rows for one in copy))
 
 
 class HourLedger:
+    """Reads and writes the collection `ledger`."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def get(self, hours: Collection[datetime]) -> dict[datetime, HourRecord]:
+        """Reads the records of those hours that have one."""
         found = self._db.get_many(map(_path, hours))
         return {record.hour: record for record in map(_record, found.values())}
 
     def find(self, *conditions: Condition) -> Iterator[HourRecord]:
-        """A range is on one field, which Firestore then needs to order by."""
+        """Yields the records that meet the conditions. Only one field may have a range."""
         order = next((field for field, test, _ in conditions if test != "=="), None)
         return (_record(fields) for _, fields in self._db.find(LEDGER, *conditions, order=order))
 
-    def marks(self, hour: datetime) -> set[bytes]:
-        """Those of all that was ever published for the hour."""
+    def key_prefixes(self, hour: datetime) -> set[bytes]:
+        """Reads the key prefixes of all that was ever published for the hour."""
         return set().union(*self._lists(hour, "published").values())
 
     def record_state(
@@ -104,6 +121,7 @@ class HourLedger:
         done: Pass | None = None,
         bad: int = 0,
     ) -> None:
+        """Writes an hour's state, and the pass that led to it."""
         fields: Fields = {"state": state, "reason": reason}
         if done:
             fields["passes"] = {f"{done.unit} {done.filter}": msgspec.to_builtins(done)}
@@ -111,18 +129,20 @@ class HourLedger:
             fields["bad"] = bad
         self._db.merge({_path(hour): _touched(hour, fields)})
 
-    def published(self, hour: datetime, marks: Collection[bytes], total: int) -> dict[str, Fields]:
-        """The documents that record confirmed publishes, for the caller to commit."""
+    def published(
+        self, hour: datetime, prefixes: Collection[bytes], total: int
+    ) -> dict[str, Fields]:
+        """Returns the documents that record confirmed publishes, for the caller to commit."""
         fields = _touched(hour, {"published": total, "published_at": now(), "settled": False})
-        return {_path(hour): fields, **_list(hour, "published", marks)}
+        return {_path(hour): fields, **_list(hour, "published", prefixes)}
 
-    def finished(self, hour: datetime, marks: Collection[bytes]) -> dict[str, Fields]:
-        """Likewise for events that were stored, dropped or dead-lettered."""
-        fields = {"hour": hour, "finished": Increment(len(marks))}
-        return {_path(hour): fields, **_list(hour, "finished", marks)}
+    def finished(self, hour: datetime, prefixes: Collection[bytes]) -> dict[str, Fields]:
+        """Returns the documents that record events as stored, dropped or dead-lettered."""
+        fields = {"hour": hour, "finished": Increment(len(prefixes))}
+        return {_path(hour): fields, **_list(hour, "finished", prefixes)}
 
     def pending(self, hour: datetime) -> set[bytes]:
-        """What was published and has not arrived."""
+        """Reads the key prefixes of what was published and has not arrived."""
         published = self._lists(hour, "published", ("open", "==", True))
         return set().union(*published.values()).difference(*self._lists(hour, "finished").values())
 
@@ -133,8 +153,8 @@ class HourLedger:
             before = client.document(_path(hour)).get(**self._db.retry_options)
         published = self._lists(hour, "published", ("open", "==", True))
         finished = self._lists(hour, "finished")
-        marks: set[bytes] = set().union(*published.values())
-        if marks.difference(*finished.values()):
+        prefixes: set[bytes] = set().union(*published.values())
+        if prefixes.difference(*finished.values()):
             return False
         batch = client.batch()
         unchanged = client.write_option(last_update_time=before.update_time)
@@ -147,8 +167,8 @@ class HourLedger:
                 batch.commit(**self._db.retry_options)
             except exceptions.FailedPrecondition:
                 return False  # more was published or arrived meanwhile; the next run will see
-        # A list with other marks is of publishes that their extractor has yet to record.
-        self._db.delete(path for path, listed in finished.items() if listed <= marks)
+        # A list with other prefixes is of publishes that their extractor has yet to record.
+        self._db.delete(path for path, listed in finished.items() if listed <= prefixes)
         return True
 
     def _lists(self, hour: datetime, name: str, *conditions: Condition) -> dict[str, set[bytes]]:
@@ -156,17 +176,19 @@ class HourLedger:
         return {path: _split(fields["marks"]) for path, fields in found}
 
 
-def _split(marks: bytes) -> set[bytes]:
-    return {marks[start : start + _MARK_BYTES] for start in range(0, len(marks), _MARK_BYTES)}
+def _split(prefixes: bytes) -> set[bytes]:
+    return {
+        prefixes[start : start + _PREFIX_BYTES] for start in range(0, len(prefixes), _PREFIX_BYTES)
+    }
 
 
 def _path(hour: datetime) -> str:
     return f"{LEDGER}/{hour:{HOUR_ID}}"
 
 
-def _list(hour: datetime, name: str, marks: Collection[bytes]) -> dict[str, Fields]:
+def _list(hour: datetime, name: str, prefixes: Collection[bytes]) -> dict[str, Fields]:
     path = f"{_path(hour)}/{name}/{os.urandom(10).hex()}"
-    return {path: {"marks": b"".join(marks), "open": True}} if marks else {}
+    return {path: {"marks": b"".join(prefixes), "open": True}} if prefixes else {}
 
 
 def _touched(hour: datetime, fields: Fields) -> Fields:

@@ -14,27 +14,30 @@ _AT_ONCE = 100
 
 
 class Polls:
+    """Reads and writes the collection `polls`."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def positions(self, repos: Iterable[str]) -> Iterator[tuple[str, str | None]]:
-        """Each with the JSON that was last saved. Reads are billed, so they are made as needed."""
+        """Yields each repository with its saved JSON. Reads are billed, so they are lazy."""
         for some in batched(repos, _AT_ONCE):
             saved = self._db.get_many(map(_feed, some))
             yield from ((repo, saved.get(_feed(repo), {}).get("json")) for repo in some)
 
     def save(self, positions: dict[str, str]) -> None:
+        """Writes the JSON of each repository's position."""
         for some in batched(positions, _AT_ONCE):
             self._db.merge({_feed(repo): {"json": positions[repo]} for repo in some})
 
     def strays(self, hour: datetime) -> set[bytes]:
-        """The marks of events of this hour that were published from another hour's archive file."""
+        """Reads the key prefixes of the hour's events that another hour's file brought."""
         lists = self._db.find(_strays(hour))
-        return {mark for _, fields in lists for mark in fields["marks"]}
+        return {prefix for _, fields in lists for prefix in fields["marks"]}
 
-    def recording_strays(self, hour: datetime, marks: list[bytes]) -> dict[str, Fields]:
-        """The document that adds to `strays`, for the caller to commit."""
-        return {f"{_strays(hour)}/{os.urandom(10).hex()}": {"marks": marks}}
+    def recording_strays(self, hour: datetime, prefixes: list[bytes]) -> dict[str, Fields]:
+        """Returns the document that adds to `strays`, for the caller to commit."""
+        return {f"{_strays(hour)}/{os.urandom(10).hex()}": {"marks": prefixes}}
 
     def has_twin(self, key: str, made_key: str) -> bool:
         """Whether a release was published both as GitHub's event and as the one made for it.

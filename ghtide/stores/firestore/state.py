@@ -1,14 +1,21 @@
-"""What the cloud pipeline remembers besides its hours: position, filters, spending, erasures."""
+"""The cloud pipeline's state besides its hours: position, filters, spending, erasures, leases."""
 
-from datetime import datetime
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 
 import msgspec
 from google.cloud.firestore import ArrayUnion, Increment
 
-from ghtide.errors import UsageError
+from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.renames import Name
+from ghtide.events.times import DAY, HOUR
+from ghtide.gcp import calling, exceptions
 from ghtide.prices import Usage
 from ghtide.stores.firestore.database import Database, Fields
 from ghtide.stores.ledger import filter_id
@@ -16,6 +23,8 @@ from ghtide.stores.ledger import filter_id
 FORMAT_VERSION = 1
 STATE = "state"
 FILTERS = "filters"
+WATCHED_FOR = 31 * DAY
+"""How long an hour is watched for rows or a file that come late."""
 _POSITION, _SHARED = f"{STATE}/position", f"{STATE}/shared"
 
 
@@ -28,25 +37,56 @@ class Position(msgspec.Struct):
     watched_from: datetime | None = None
     """Earlier hours are no longer looked at."""
     complete: dict[str, int] = {}
-    """Tables and files that need no reading while they have this many rows."""
+    """Tables and files that need no reading while they have this version, as a number."""
     names: set[Name] = set()
     paused: str | None = None
 
+    def advance(self, newest: datetime, filter_id: str) -> None:
+        """Moves on to a run's newest hour. A changed filter applies from the next new hour."""
+        if not self.filters:
+            self.filters = [(newest, filter_id)]
+        elif self.filters[-1][1] != filter_id:
+            applies = max(newest, self.newest + HOUR if self.newest else newest)
+            earlier = [(first, id) for first, id in self.filters if first < applies]
+            self.filters = [*earlier, (applies, filter_id)]
+        if self.watched_from is None or newest < self.watched_from:
+            self.watched_from, self.complete = newest, {}
+        self.newest = max(newest, self.newest or newest)
+
+    def filter_at(self, hour: datetime) -> str:
+        """Returns the id of the filter that applies to an hour."""
+        since = (id for first, id in reversed(self.filters) if first <= hour)
+        return next(since, self.filters[0][1])
+
+    def stop_watching_old_hours(self, newest: datetime) -> None:
+        """Forgets the hours before `WATCHED_FOR`, once a run has caught up to `newest`."""
+        self.watched_from = max(self.watched_from or newest, newest + HOUR - WATCHED_FOR)
+        oldest = f"{self.watched_from - DAY:%Y%m%d}"
+        # Without its dashes, a file's name begins as a table's does.
+        self.complete = {
+            name: rows for name, rows in self.complete.items() if name.replace("-", "") >= oldest
+        }
+
 
 class State:
+    """Reads and writes the collections `state` and `filters`."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def position(self) -> Position:
+        """Reads the scheduled extractor's position."""
         return msgspec.json.decode((self._db.get(_POSITION) or {}).get("json", "{}"), type=Position)
 
     def save(self, position: Position) -> None:
+        """Writes the position, without the names that mention a forgotten person."""
         forgotten = self.forgotten()
         names = {name for name in position.names if not forgotten.mentioned_in(name.repo)}
         json = msgspec.json.encode(msgspec.structs.replace(position, names=names)).decode()
         self._db.merge({_POSITION: {"json": json}, _SHARED: {"format": FORMAT_VERSION}})
 
     def forgotten(self) -> Forgotten:
+        """Reads the people who are to be kept out."""
         return Forgotten(self.check_format().get("forgotten", ()))
 
     def check_format(self) -> Fields:
@@ -72,11 +112,12 @@ class State:
         return mentions
 
     def filters(self) -> dict[str, Filter]:
+        """Reads the recorded filters, by id."""
         found = self._db.find(FILTERS)
         return {path.rpartition("/")[2]: Filter.from_json(one["json"]) for path, one in found}
 
     def register(self, event_filter: Filter, filters: dict[str, Filter]) -> str:
-        """The filter's id. A new one is recorded, and added to `filters`."""
+        """Returns the filter's id. A new one is recorded, and added to `filters`."""
         for id, recorded in filters.items():
             if recorded == event_filter:
                 return id
@@ -86,13 +127,64 @@ class State:
         return id
 
     def usage(self, month: datetime) -> Usage:
+        """Reads what scheduled extraction has used in a month."""
         return msgspec.convert(self._db.get(_usage_path(month)) or {}, Usage)
 
     def spending(self, month: datetime, more: Usage) -> dict[str, Fields]:
-        """The document that adds to a month's usage, for the caller to commit."""
+        """Returns the document that adds to a month's usage, for the caller to commit."""
         added = {name: Increment(n) for name, n in msgspec.structs.asdict(more).items() if n}
         return {_usage_path(month): added} if added else {}
 
 
 def _usage_path(month: datetime) -> str:
     return f"{STATE}/usage-{month:%Y-%m}"
+
+
+class BusyError(TransientError):
+    """Another run holds the lease."""
+
+
+@contextmanager
+def lease(db: Database, name: str, seconds: float, at_most: float) -> Iterator[threading.Event]:
+    """Holds a lease that keeps two extractors apart, and yields an event that is set on its loss.
+
+    The lease is short and renewed, so a killed holder's lapses soon.
+    """
+    path, holder = f"{STATE}/lease-{name}", os.urandom(8).hex()
+    if not _take(db, path, holder, seconds):
+        raise BusyError("another extractor is running, and will do this work")
+    over, lost, end = threading.Event(), threading.Event(), time.monotonic() + at_most
+
+    def renew() -> None:
+        while not (lost.is_set() or over.wait(seconds / 3)):
+            with suppress(GhtideError):  # the run's own next write will report an outage
+                if time.monotonic() > end or not _take(db, path, holder, seconds):
+                    lost.set()
+
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield lost
+    finally:
+        over.set()
+        thread.join()
+        with suppress(GhtideError):
+            _take(db, path, holder, 0)
+
+
+def _take(db: Database, path: str, holder: str, seconds: float) -> bool:
+    document = db.client.document(path)
+    with calling("Firestore"):
+        current = document.get(**db.retry_options)
+        fields = {"holder": holder, "until": current.read_time + timedelta(seconds=seconds)}
+        try:
+            if not current.exists:
+                document.create(fields, **db.retry_options)
+            elif current.get("holder") == holder or current.get("until") <= current.read_time:
+                unchanged = db.client.write_option(last_update_time=current.update_time)
+                document.update(fields, unchanged, **db.retry_options)
+            else:
+                return False
+        except (exceptions.AlreadyExists, exceptions.FailedPrecondition):
+            return False
+    return True

@@ -5,9 +5,8 @@ from concurrent.futures import Executor, Future
 from itertools import chain
 
 from ghtide.stores.lake.files import DataFile, Folder, row_groups
-from ghtide.stores.lake.inline import Inline
 from ghtide.stores.lake.snapshot import Snapshot
-from ghtide.stores.lake.writer import Writer
+from ghtide.stores.lake.writer import INLINE, Writer
 
 _MERGE_AT = 12
 """The units whose files a tier may collect while its month is still being written to."""
@@ -57,7 +56,8 @@ class Compaction:
 
 
 def compact(writer: Writer) -> None:
-    Compaction(writer, Inline()).advance()
+    """Merges, in this process, the small files that are due."""
+    Compaction(writer, INLINE).advance()
 
 
 def _merge(folder: Folder, group: list[DataFile]) -> list[DataFile]:

@@ -14,8 +14,8 @@ from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten, digest
 from ghtide.events.renames import Name
 from ghtide.events.times import now
+from ghtide.stores.base import Erasure
 from ghtide.stores.dead_letters import DeadLetter
-from ghtide.stores.erasure import Erasure
 from ghtide.stores.lake import derived, metadata
 from ghtide.stores.lake.facts import has_facts_about, without_people
 from ghtide.stores.lake.files import DataFile, read_columns

@@ -38,15 +38,17 @@ class Stager:
         self._keys: set[str] = set()
         self._events: list[Event] = []
         self._event_bytes = 0
-        self.extras: dict[str, str] = {}
-        """What to store as `extra`, by key. It is set before the events are added."""
+        self._extras: dict[str, str] = {}
         self._rows: _Rows = defaultdict(list)
         self._row_bytes = 0
         self._writers: dict[str, tuple[FileWriter, FileWriter]] = {}
         self._parts: list[Part] = []
         self._writing: Future[None] | None = None
 
-    def add(self, events: list[Event]) -> None:
+    def add(self, events: list[Event], extras: dict[str, str] | None = None) -> None:
+        """Stages the events that are new to this part. `extras` has their `extra`, by key."""
+        if extras:
+            self._extras |= extras
         keys, fresh, size = self._keys, self._events, 0
         for event in events:
             if event.key not in keys:
@@ -60,21 +62,22 @@ class Stager:
                 self._flush(end_part=len(keys) >= PART_EVENTS, in_background=self._spare_core)
 
     def finish(self) -> list[Part]:
-        """The parts staged so far, which now belong to the caller."""
+        """Returns the parts staged so far, which now belong to the caller."""
         self._convert()
         self._flush(end_part=True, in_background=False)
         parts, self._parts = self._parts, []
         return parts
 
     def retract(self) -> None:
+        """Deletes all that was staged since the last `finish`."""
         for part in self.finish():
             self._folder.discard(part.files)
 
     def _convert(self) -> None:
         for month, events in _by_month(self._events).items():
-            self._rows[month].append(rows_of(events, self._batch, self.extras))
+            self._rows[month].append(rows_of(events, self._batch, self._extras))
         self._row_bytes += self._event_bytes
-        self._events, self._event_bytes, self.extras = [], 0, {}
+        self._events, self._event_bytes, self._extras = [], 0, {}
 
     def _flush(self, end_part: bool, in_background: bool) -> None:
         rows, self._rows, self._row_bytes = self._rows, defaultdict(list), 0

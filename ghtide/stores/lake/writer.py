@@ -3,11 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate, chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,7 +16,6 @@ from ghtide.events.forgotten import Forgotten
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import revise_facts
 from ghtide.stores.lake.files import DataFile, Folder
-from ghtide.stores.lake.inline import Inline
 from ghtide.stores.lake.load import Load, stage_metadata
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.rows import forgotten_keys, repeated_keys
@@ -29,40 +28,70 @@ T = TypeVar("T")
 _MOST_CONFLICTS = 100
 
 
+class Inline(Executor):
+    """An executor that runs each task in the caller's thread, as it is submitted."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        done: Future[T] = Future()
+        try:
+            done.set_result(function(*args, **kwargs))
+        except Exception as error:
+            done.set_exception(error)
+        return done
+
+
+INLINE = Inline()
+
+
 @contextmanager
 def open_writer(lake: Lake) -> Iterator["Writer"]:
-    """Any number may be open at once."""
+    """Opens a writer that works in this process. Any number may be open on a lake at once."""
+    with staging_folder(lake) as folder:
+        yield Writer(lake, folder)
+
+
+@contextmanager
+def staging_folder(lake: Lake) -> Iterator[Folder]:
+    """Takes a writer's lease, and yields its folder. After an error it removes what was staged."""
     folder = Folder(lake.root, os.urandom(6).hex())
     with lake.root.writer_lease(folder.writer):
         lake.add_missing_columns()
         if not all(lake.root.writers(folder.writer).values()):
             sweep(lake, folder)
         expire(lake.root)
-        writer = Writer(lake, folder)
         try:
-            yield writer
+            yield folder
         except BaseException as error:
             if isinstance(error, FileNotFoundError):
-                writer.require_lease()
+                _require_lease(folder)
             with suppress(Exception):  # or else the next writer does it
                 sweep(lake, folder)
             raise
 
 
+def _require_lease(folder: Folder) -> None:
+    if not folder.root.has_lease(folder.writer):
+        raise GhtideError(
+            "this run was silent for so long that another took it for dead and cleared away "
+            "what it had not committed; run it again"
+        )
+
+
 class Writer:
-    def __init__(self, lake: Lake, folder: Folder) -> None:
-        self.lake, self.folder = lake, folder
-        self.pool: Executor = Inline()
-        """Where staged files are checked and rewritten."""
+    """Deduplicates staged loads, and commits them. `pool` checks and rewrites their files."""
+
+    def __init__(self, lake: Lake, folder: Folder, pool: Executor = INLINE) -> None:
+        self.lake, self.folder, self.pool = lake, folder, pool
         self._pending: list[Load] = []
         self._pending_events: dict[str, list[DataFile]] = defaultdict(list)
-        self._screened_against: Snapshot | None = None
+        self._checked_against: Snapshot | None = None
         self._batch = 0
         self._lead = 0
         """How far past the lake's last batch a load is renumbered. That rewrites its files, and
         without a lead a quicker writer would overtake it each time."""
 
     def next_batch(self) -> int:
+        """Returns a batch number above those of the lake and of this writer so far."""
         self._batch = max(self._batch, self.lake.snapshot.last_batch) + 1
         return self._batch
 
@@ -83,8 +112,8 @@ class Writer:
     def change(
         self, add: list[DataFile], remove: Sequence[DataFile] = (), data_change: bool = True
     ) -> None:
-        """One commit to the snapshot that was last read, or `ConflictError`."""
-        self.require_lease()
+        """Commits on top of the snapshot that was last read, or raises `ConflictError`."""
+        _require_lease(self.folder)
         noted = [note_replaced(self.lake.root, remove)] if remove else []
         try:
             self.lake.commit(add, remove, data_change)
@@ -93,22 +122,22 @@ class Writer:
             raise
         expire(self.lake.root)
 
-    def screen(self, load: Load, keep_repeats: bool = False) -> Load:
-        """The load without forgotten people, and without what is stored or about to be."""
-        return self.screen_all([load], keep_repeats)[0]
+    def deduplicate(self, load: Load, keep_repeats: bool = False) -> Load:
+        """Returns the load without forgotten people, and without what is stored or queued."""
+        return self.deduplicate_all([load], keep_repeats)[0]
 
-    def screen_all(self, loads: list[Load], keep_repeats: bool = False) -> list[Load]:
-        """As if each were screened and added in turn."""
-        self._screened_against = self._screened_against or self.lake.snapshot
+    def deduplicate_all(self, loads: list[Load], keep_repeats: bool = False) -> list[Load]:
+        """Returns the loads as if each were deduplicated and added in turn."""
+        self._checked_against = self._checked_against or self.lake.snapshot
         keys_to_drop = self.retrying(lambda: self._keys_to_drop(loads, keep_repeats))
         folder, revisions = self.folder.keeping(), []
         for load, batch in zip(loads, self._batches(loads), strict=True):
             keys = [keys_to_drop.get(part.events, set()) for part in load.parts]
             changes = any(keys) or any(part.events.last_batch != batch for part in load.parts)
-            pool = self.pool if changes else Inline()
+            pool = self.pool if changes else INLINE
             revisions.append(pool.submit(load.revised, folder, keys, batch))
         revised = self.supersede(loads, [revision.result() for revision in revisions])
-        return [replace(one, facts=self._screened_facts(one)) for one in revised]
+        return [replace(one, facts=self._deduplicated_facts(one)) for one in revised]
 
     def supersede(self, old: list[Load], new: list[Load]) -> list[Load]:
         """Discards the files that only the old loads have, and gives the new ones."""
@@ -117,7 +146,7 @@ class Writer:
         return new
 
     def add(self, load: Load) -> None:
-        """Queues a load that `screen` has passed."""
+        """Queues a load that has been deduplicated."""
         self._pending.append(load)
         for part in load.parts:
             self._pending_events[part.events.month].append(part.events)
@@ -128,31 +157,24 @@ class Writer:
         self._take_pending()
         return receipts
 
-    def require_lease(self) -> None:
-        if not self.lake.root.has_lease(self.folder.writer):
-            raise GhtideError(
-                "this run was silent for so long that another took it for dead and cleared away "
-                "what it had not committed; run it again"
-            )
-
     def _batches(self, loads: list[Load]) -> list[int]:
-        """Their own, unless batches would then not rise."""
+        """Returns the loads' batch numbers, raised where they would otherwise fall."""
         least = self._pending[-1].batch if self._pending else self.lake.snapshot.last_batch + 1
         if loads and loads[0].batch < least:
             least += self._lead
         return list(accumulate((load.batch for load in loads), max, initial=least))[1:]
 
     def _take_pending(self) -> list[Load]:
-        loads, self._pending, self._screened_against = self._pending, [], None
+        loads, self._pending, self._checked_against = self._pending, [], None
         self._pending_events.clear()
         return loads
 
-    def _screened_facts(self, load: Load) -> list[DataFile]:
-        screened = []
+    def _deduplicated_facts(self, load: Load) -> list[DataFile]:
+        files = []
         for file in load.facts:
             people, keys = self.retrying(partial(self._facts_to_drop, file))
-            screened += revise_facts(self.folder, file, people, keys, load.batch)
-        return screened
+            files += revise_facts(self.folder, file, people, keys, load.batch)
+        return files
 
     def _facts_to_drop(self, file: DataFile) -> tuple[Forgotten, set[str]]:
         """No view picks among a push's commits, so they have to be stored once, as events are."""
@@ -164,7 +186,7 @@ class Writer:
         return metadata.read_forgotten(snapshot), repeated
 
     def _keys_to_drop(self, loads: list[Load], keep_repeats: bool) -> dict[DataFile, set[str]]:
-        """By staged file of events, the keys that it has to lose."""
+        """Returns the keys to remove from each staged file of events."""
         snapshot, checks = self.lake.snapshot, {}
         staged = [part.events for load in loads for part in load.parts]
         forgotten = metadata.read_forgotten(snapshot) if staged else Forgotten()
@@ -178,17 +200,17 @@ class Writer:
                 checks[file] = self.pool.submit(_unwanted, snapshot.root, file, rivals, forgotten)
         return {file: check.result() for file, check in checks.items()}
 
-    def _screen_again(self) -> None:
+    def _deduplicate_again(self) -> None:
         loads = self._take_pending()
         try:
-            loads = self.screen_all(loads)
+            loads = self.deduplicate_all(loads)
         finally:
             for load in loads:
                 self.add(load)
 
     def _commit(self) -> list[Receipt]:
-        while self._screened_against is not self.lake.snapshot:
-            self._screen_again()
+        while self._checked_against is not self.lake.snapshot:
+            self._deduplicate_again()
         loads = self._pending
         receipts, written = stage_metadata(self.folder, self.lake.snapshot, loads)
         try:

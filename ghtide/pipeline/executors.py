@@ -1,7 +1,5 @@
-"""Worker processes on this machine, which never outlive the run."""
+"""Where units are read: in this process, or in worker processes that never outlive the run."""
 
-import ctypes
-import gc
 import multiprocessing
 import os
 import signal
@@ -18,12 +16,13 @@ from typing import NamedTuple
 
 from ghtide.errors import GhtideError
 from ghtide.pipeline.interrupts import TERMINATING
-from ghtide.stores.lake.inline import Inline
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from ghtide.pipeline.tuning import tune_memory
+from ghtide.stores.lake.writer import INLINE
 
 
 class Workers(NamedTuple):
+    """The executors of a run."""
+
     pool: Executor
     """For reading units and merging files."""
     window: Callable[[], int]
@@ -32,17 +31,24 @@ class Workers(NamedTuple):
     """Whether a worker gains by writing on a second thread."""
     urgent: Executor | None = None
     """On a cluster: for checks and hooks, which commits wait for, so they jump the queue."""
+    abandon: Callable[[], None] = lambda: None
+    """Makes `urgent` run its tasks in this process from now on."""
+
+
+IN_PROCESS = Workers(INLINE, lambda: 1, spare_core=False)
 
 
 def cores() -> int:
+    """Returns the number of processor cores that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @contextmanager
 def local_workers(size: int, remote_lake: bool) -> Iterator[Workers]:
+    """Starts `size` worker processes, or none if one would do."""
     spare_core = size < cores() or remote_lake
     if size <= 1:
-        yield Workers(Inline(), lambda: 1, spare_core)
+        yield Workers(INLINE, lambda: 1, spare_core)
         return
     # Forking saves each worker its imports. It is unsafe beside other Python threads, and a
     # bucket's client hangs after it. Delta's idle threads are no risk: workers never touch the log.
@@ -75,21 +81,12 @@ class _Spawning(SpawnContext):
     Process = _Spawned
 
 
-def tune_worker() -> None:
-    """Events make short-lived objects by the million, no cycles, and blocks of a few megabytes."""
-    gc.set_threshold(100_000)
-    # Dask has glibc give each freed block back to the system, which makes an hour a third slower.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-
-
 def _begin(stopped: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for number in TERMINATING:  # a forked worker has the handlers of the run
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
-    tune_worker()
+    tune_memory()
     parent = multiprocessing.parent_process()
     assert parent is not None
 

@@ -1,0 +1,263 @@
+"""The extractor: runs the ingest loop into the cloud, on a schedule or as a backfill."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from zlib import crc32
+
+import msgspec
+
+from ghtide import bootstrap
+from ghtide.cloud.destination import CloudDestination, HourSummary
+from ghtide.cloud.limits import (
+    SCHEDULED_SECONDS,
+    Budget,
+    BudgetError,
+    OutOfTime,
+    RunLimits,
+    within_limits,
+)
+from ghtide.cloud.services import Services
+from ghtide.config import Settings
+from ghtide.coverage import NO_MESSAGES
+from ghtide.errors import TransientError, UsageError
+from ghtide.events.filter import Filter
+from ghtide.events.times import DAY, HOUR, NO_MESSAGES_FROM, floor_hour, hours_between, iso, now
+from ghtide.gcp import batched
+from ghtide.pipeline.planner import Request, due_units
+from ghtide.pipeline.run import Ingest
+from ghtide.sources.base import Scan, Source
+from ghtide.sources.hours import archive_hours
+from ghtide.sources.units import Unit
+from ghtide.stores.firestore.hours import HourLedger, HourRecord, Pass
+from ghtide.stores.firestore.state import Position, lease
+from ghtide.stores.ledger import Ledger
+from ghtide.wording import counted
+
+log = logging.getLogger(__name__)
+
+MESSAGE_LIFETIME = 31 * DAY
+"""The subscription's retention. A message that has not arrived by then never will."""
+_OVERTIME = 120
+"""Seconds past its deadline at which a run counts as stuck. Google then times its request out, but
+leaves its threads running, so the lease has to end by itself."""
+_HOURS_A_PLAN = 32 * 24
+"""A long range is planned piece by piece, so that it starts at once."""
+_ROWS_A_SCAN = 400_000
+"""What a scheduled run scans at once when it has no watch-list, since it holds their keys."""
+
+
+class ExtractReport(msgspec.Struct):
+    """What a run of the extractor did."""
+
+    hours: list[HourSummary]
+    caught_up: bool
+    """False if time ran out, and the next run has hours left to do."""
+    polled: int = 0
+
+    @property
+    def published(self) -> int:
+        """The number of events published, from the archive and from polls."""
+        return self.polled + sum(hour.published for hour in self.hours)
+
+
+def extract(settings: Settings) -> ExtractReport:
+    """Publishes a range as a backfill or, without one, the newest hour and whatever is missing.
+
+    It returns only when Pub/Sub has confirmed every message.
+    """
+    event_filter, services = within_limits(settings.cloud_filter()), Services(settings)
+    start, end = settings.span()
+    is_backfill = bool(start or end)
+    seconds = settings.time_budget or (math.inf if is_backfill else SCHEDULED_SECONDS)
+    deadline = time.monotonic() + seconds
+    scheduled = floor_hour(now()) - settings.hours_behind * HOUR
+    hours = archive_hours(start, end) if is_backfill else [scheduled]
+    budget = Budget(settings.monthly_budget, settings.retention_days, settings.firestore_database)
+
+    name = "backfill" if is_backfill else "schedule"
+    with lease(services.db, name, settings.timeouts().lease, seconds + _OVERTIME) as lost:
+        position = services.state.position()
+        limits = RunLimits(
+            services.state,
+            None if is_backfill else budget,
+            is_over=lambda: lost.is_set() or time.monotonic() > deadline,
+        )
+        destination = bootstrap.cloud_destination(settings, services, limits, position.names)
+        filter_id = destination.register(event_filter)
+        if is_backfill:
+            position = Position(filters=[(hours[0], filter_id)], watched_from=hours[0])
+        else:
+            position.advance(scheduled, filter_id)
+            services.state.save(position)  # so that a first run that dies is still caught up on
+        filters = destination.filters | {filter_id: event_filter}  # recorded ones may be masked
+        source_for = partial(bootstrap.cloud_source, settings, limits, destination.names())
+        run = _Run(destination, source_for, limits, position, filters, hours[-1], is_backfill)
+
+        def follow() -> None:
+            position.paused = None
+            try:
+                _poll(settings, run, event_filter, (deadline - time.monotonic()) / 2)
+                run.read_hours()
+            finally:
+                expired = _settle(services.hours)
+            for record in expired:
+                _republish(run, services, record)
+            position.stop_watching_old_hours(scheduled)
+
+        caught_up = True
+        try:
+            run.read_hours() if is_backfill else follow()
+        except OutOfTime:
+            run.ingest.commit()
+            caught_up = False
+        except BudgetError as error:
+            position.paused = str(error)
+            raise
+        finally:
+            if not (is_backfill or lost.is_set()):
+                services.state.save(position)
+    _warn(services, event_filter, hours[-1], caught_up)
+    return ExtractReport(destination.summaries, caught_up, destination.polled)
+
+
+class _Run:
+    """The cloud's policy for the loop: newest hour first, each hour with the filter of its time."""
+
+    def __init__(
+        self,
+        destination: CloudDestination,
+        source_for: Callable[..., Source],
+        limits: RunLimits,
+        position: Position,
+        filters: dict[str, Filter],
+        newest: datetime,
+        is_backfill: bool,
+    ) -> None:
+        self.destination, self.ingest = destination, Ingest(destination)
+        self.limits, self.newest = limits, newest
+        self._source_for, self._position, self._filters = source_for, position, filters
+        self._is_backfill = is_backfill
+
+    def read_hours(self) -> None:
+        """Publishes what the watched hours hold and the ledger lacks."""
+        hours = list(hours_between(self._position.watched_from or self.newest, self.newest + HOUR))
+        source = self._source_for(hours, self._plan_scans, open_ended=not self._is_backfill)
+        listed: set[Unit] = set()
+        for some in batched(reversed(hours), _HOURS_A_PLAN):
+            self.limits.check()
+            units = [unit for unit in reversed(source.units(sorted(some))) if unit not in listed]
+            listed = set(units)  # a table can hold hours of two pieces
+            # The position spares each run the reading of a month of the ledger.
+            complete = self._position.complete
+            unknown = [unit for unit in units if complete.get(unit.name) != _stamp(unit)]
+            for event_filter, group in groupby(unknown, self._filter_for):
+                self._read_due(source, list(group), event_filter)
+        if self.ingest.report.failures:
+            first = self.ingest.report.failures[0]
+            raise TransientError(f"{first.name} failed: {first.reason}")
+
+    def repeat(self, hour: datetime, done: Pass, prefixes: set[bytes]) -> None:
+        """Publishes some events of an earlier pass again."""
+        event_filter = self._filters[done.filter]
+        source = self._source_for([hour], lambda units: [(event_filter, units)], like=done)
+        units = [one for one in source.units([hour]) if one.hour or one.name == done.unit]
+        for unit in units:
+            with self.destination.republishing(hour, prefixes):
+                self.ingest.read(source, [unit], event_filter, is_live=lambda _: not done.backfill)
+
+    def _filter_for(self, unit: Unit) -> Filter:
+        return self._filters[self._position.filter_at(unit.hour or self.newest)]
+
+    def _plan(self, units: list[Unit], event_filter: Filter) -> tuple[list[Unit], Ledger]:
+        ledger = self.destination.ledger(units)
+        request = Request(event_filter, forgotten=self.destination.forgotten)
+        return due_units(units, ledger, request), ledger
+
+    def _read_due(self, source: Source, units: list[Unit], event_filter: Filter) -> None:
+        due, ledger = self._plan(units, event_filter)
+        report, complete = self.ingest.report, self._position.complete
+        complete |= {unit.name: _stamp(unit) for unit in set(units) - set(due) if unit.location}
+        earlier = len(report.receipts)
+        try:
+            self.ingest.read(source, due, event_filter, ledger, lambda _: not self._is_backfill)
+        finally:
+            finished = {
+                receipt.unit
+                for receipt in report.receipts[earlier:]
+                if receipt.state != "missing" and receipt not in report.failures
+                if receipt.hour or receipt.version  # a table has none while hours are to come
+            }
+            complete |= {unit.name: _stamp(unit) for unit in due if unit.name in finished}
+
+    def _plan_scans(self, hours: list[Unit]) -> Iterator[Scan]:
+        """A backfill scans a table once. A scheduled run takes its newest hour by itself first."""
+        for event_filter, group in groupby(reversed(hours), self._filter_for):
+            keeps_most = not (event_filter.repos or event_filter.actors)
+            scan: list[Unit] = []
+            for unit in self._plan(list(group), event_filter)[0]:
+                scan.append(unit)
+                is_full = keeps_most and sum(int(one.version or 0) for one in scan) > _ROWS_A_SCAN
+                if not self._is_backfill and (unit.hour == self.newest or is_full):
+                    yield event_filter, scan
+                    scan = []
+            if scan:
+                yield event_filter, scan
+
+
+def _stamp(unit: Unit) -> int:
+    """Returns a unit's version as the position holds it: a table's rows, and 0 for none."""
+    version = unit.version or "0"
+    return int(version) if version.isdecimal() else crc32(version.encode())
+
+
+def _poll(settings: Settings, run: _Run, event_filter: Filter, seconds: float) -> None:
+    """Polls come first, since a feed forgets and the archive does not."""
+    if not bootstrap.can_poll(settings, event_filter):
+        return
+    run.limits.check()
+    try:
+        with bootstrap.enricher_for(settings, settings.timeouts().poll_quota) as api:
+            feeds = bootstrap.feed_source(
+                settings, api, run.destination, event_filter, run.newest, seconds=seconds
+            )
+            run.ingest.read(feeds, feeds.units(None), event_filter, is_live=lambda _: True)
+    except UsageError as error:  # a bad token must not keep the archive from being read
+        log.error("%s", error)
+
+
+def _settle(ledger: HourLedger) -> list[HourRecord]:
+    """Closes the hours whose messages have all arrived, and returns those whose have expired."""
+    expired = []
+    for record in ledger.find(("settled", "==", False)):
+        has_expired = record.published_at and record.published_at < now() - MESSAGE_LIFETIME
+        if has_expired or record.finished >= record.published:
+            is_settled = ledger.settle(record.hour)
+            if has_expired and not is_settled:
+                expired.append(record)
+    return expired
+
+
+def _republish(run: _Run, services: Services, record: HourRecord) -> None:
+    lost = services.hours.pending(record.hour)
+    log.warning(
+        "%d messages of %s expired unprocessed; publishing them again", len(lost), iso(record.hour)
+    )
+    for done in record.passes.values():
+        run.repeat(record.hour, done, lost)
+    # Starts the wait anew, and corrects the count that repeating has lowered.
+    services.db.merge(services.hours.published(record.hour, [], record.published))
+
+
+def _warn(services: Services, event_filter: Filter, newest: datetime, caught_up: bool) -> None:
+    if event_filter.keywords and not event_filter.enriching and newest >= NO_MESSAGES_FROM:
+        log.warning("%s", NO_MESSAGES)
+    if count := services.dead_letters.count():
+        waiting, facts = counted(count, "dead letter"), {"dead_letters": count}
+        log.warning("%s waiting; see 'ghtide dead-letters'", waiting, extra={"facts": facts})
+    if not caught_up:
+        log.warning("time ran out before all hours were done; the next run goes on from here")

@@ -1,0 +1,204 @@
+"""The whole pipeline without a queue: from a source, through the transform, into the lake."""
+
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from ghtide import bootstrap
+from ghtide.config import Settings
+from ghtide.events.filter import Filter
+from ghtide.events.forgotten import Forgotten
+from ghtide.events.names import parse_login
+from ghtide.events.times import DAY, now, parse_time
+from ghtide.pipeline.hooks import Processor, hooks_for
+from ghtide.pipeline.interrupts import termination_as_interrupt
+from ghtide.pipeline.lake import LakeDestination, StagedFiles
+from ghtide.pipeline.planner import Request
+from ghtide.pipeline.run import IncompleteRunError, Ingest, Report
+from ghtide.pipeline.runs import Plan, make_plan, report_gaps, warn_if_disk_is_short
+from ghtide.pipeline.unmatched import never_matched
+from ghtide.sources.archive import ArchiveSource
+from ghtide.sources.base import Source
+from ghtide.sources.hours import latest_hour
+from ghtide.sources.units import Unit
+from ghtide.stores.base import Erasure
+from ghtide.stores.lake import metadata
+from ghtide.stores.lake.root import lake_root
+from ghtide.stores.lake.table import Lake
+from ghtide.stores.lake.writer import Writer
+from ghtide.stores.ledger import Ledger, Receipt
+from ghtide.wording import counted, some
+
+if TYPE_CHECKING:
+    from ghtide.sources.github.enricher import Enricher
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int, int], None]
+"""Told the hours or files read, their number in all, and the events kept so far."""
+
+
+class _Planned(NamedTuple):
+    source: Source
+    plan: Plan
+    lake: Lake | None
+    may_poll: bool
+
+
+def plan(settings: Settings, replay: bool = False) -> Plan:
+    """Returns what `run` would read. It changes nothing and downloads nothing."""
+    return _plan(settings, hooks_for(settings, None).id, replay, recheck=True).plan
+
+
+def run(
+    settings: Settings,
+    processor: Processor | None = None,
+    *,
+    replay: bool = False,
+    recheck: bool = True,
+    progress: Progress = lambda *_: None,
+) -> Report:
+    """Reads what the lake lacks. With `replay` it reads all again, and hooks see every event.
+
+    Without `recheck`, it does not ask a site whether the files that it has read were replaced.
+    """
+    hooks = hooks_for(settings, processor)
+    source, planned, lake, may_poll = _plan(settings, hooks.id, replay, recheck)
+    event_filter = planned.event_filter
+    hooks.warn_if_unreachable(event_filter)
+    polling = may_poll and bootstrap.can_poll(settings, event_filter)
+    needs_api = polling or settings.enrich_first
+    parallel = sum(1 for unit in planned.units if unit.location) if source.is_parallel else 0
+    with (
+        termination_as_interrupt(),
+        bootstrap.enricher_for(settings) if needs_api else nullcontext() as api,
+        bootstrap.open_lake(settings, lake or Lake.create(settings.store), parallel) as opened,
+    ):
+        writer, workers = opened
+        enricher = api if settings.enrich_first else None
+        destination = bootstrap.lake_destination(
+            writer, workers, hooks, enricher, processor=processor, replay=replay, polling=polling
+        )
+        ingest = Ingest(destination, workers)
+        try:
+            _read_plan(ingest, destination, source, planned, progress)
+            if api and polling:
+                _poll(settings, api, ingest, destination, event_filter)
+        except IncompleteRunError:  # the transform is stuck, and all before that is committed
+            destination.finish()
+            raise
+        destination.finish()
+        unmatched = writer.retrying(lambda: never_matched(writer.lake.snapshot, event_filter))
+        _apply_retention(writer, settings)
+        ledger, report = writer.retrying(destination.ledger), ingest.report
+
+    if unmatched:
+        log.warning("no event has matched %s so far; check the spelling", some(unmatched, 10))
+    report_gaps(planned, ledger, report.receipts)
+    log.info("%s", report.describe())
+    if report.failures:
+        raise IncompleteRunError(report)
+    return report
+
+
+def forget(login: str, settings: Settings) -> Erasure:
+    """Removes a person from the store, and keeps them out.
+
+    The result is the number of events removed. Its `removed` has the count of every kind.
+    """
+    login = parse_login(login)
+    with bootstrap.open_store(settings) as destination:
+        return destination.forget(login)
+
+
+def _plan(settings: Settings, hooks_id: str | None, replay: bool, recheck: bool) -> _Planned:
+    start, end = settings.span()
+    event_filter = replace(settings.filter(), start=start, end=end)
+    lake = Lake.find(settings.store)
+    ledger = metadata.read_ledger(lake.snapshot) if lake else Ledger([], {})
+    request = Request(
+        event_filter,
+        replay=replay,
+        recheck=recheck,
+        hooks=hooks_id,
+        forgotten=metadata.read_forgotten(lake.snapshot) if lake else Forgotten(),
+        not_before=None if settings.not_before is None else parse_time(settings.not_before),
+        retained_from=now() - settings.max_age_days * DAY if settings.max_age_days else None,
+        backfill_bytes=settings.backfill_gb * 1e9,
+    )
+    source = bootstrap.lake_source(
+        settings, request, ledger, lambda: metadata.read_names(lake.snapshot) if lake else ()
+    )
+    planned = make_plan(source, ledger, request, name=settings.located_source())
+    log.info("%s", planned.describe())
+
+    may_poll = planned.live
+    if isinstance(source, ArchiveSource):
+        if any(map(source.is_mirror, {unit.source for unit in planned.units})):
+            source.explain_mirror(bootstrap.missing_for_polling(event_filter), planned.live)
+        may_poll &= not source.prefers_mirror  # it has just said why it cannot poll
+    root = lake_root(settings.store)
+    if not root.is_remote:
+        warn_if_disk_is_short(planned, root.home)
+    return _Planned(source, planned, lake, may_poll)
+
+
+def _read_plan(
+    ingest: Ingest[StagedFiles],
+    destination: LakeDestination,
+    source: Source,
+    planned: Plan,
+    progress: Progress,
+) -> None:
+    """Reads the plan's units, and then those that their site has replaced since they were read."""
+    tracker, kept = planned.tracker(), 0
+
+    def on_receipts(receipts: list[Receipt]) -> None:
+        nonlocal kept
+        kept += Report(receipts).total("kept")
+        tracker.add(receipts)
+        destination.compact()
+        progress(tracker.done, tracker.total, kept)
+
+    def read(units: list[Unit]) -> None:
+        affordable = takewhile(lambda unit: not tracker.should_stop(unit), units)
+        ingest.read(
+            source, affordable, planned.event_filter, planned.ledger, planned.is_live, on_receipts
+        )
+
+    whole_hours = planned.event_filter.at_any_time()
+    if planned.opening:
+        destination.record(planned.opening, whole_hours)
+    progress(0, tracker.total, 0)
+    read(planned.units)
+    earlier = len(ingest.report.receipts)
+    read(planned.replaced())
+    if closing := planned.closing(ingest.report.receipts[earlier:]):
+        destination.record(closing, whole_hours)
+
+
+def _poll(
+    settings: Settings,
+    api: "Enricher",
+    ingest: Ingest[StagedFiles],
+    lake: LakeDestination,
+    event_filter: Filter,
+) -> None:
+    feeds = bootstrap.feed_source(
+        settings, api, lake, event_filter, latest_hour(), retained_from=lake.retained_from()
+    )
+    ingest.read(feeds, feeds.units(None), event_filter)
+
+
+def _apply_retention(writer: Writer, settings: Settings) -> None:
+    if not (settings.max_events or settings.max_age_days):
+        return
+    from ghtide.stores.lake.deletion import retain
+
+    oldest = now() - settings.max_age_days * DAY if settings.max_age_days else None
+    if dropped := retain(writer, settings.max_events, oldest and oldest.replace(microsecond=0)):
+        log.info("retention dropped the oldest %s", counted(dropped, "event"))

@@ -1,0 +1,207 @@
+"""The lake as a destination: events are staged as Parquet, and commit with their receipts."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ghtide.events.event import Event
+from ghtide.events.filter import Filter
+from ghtide.events.forgotten import Forgotten
+from ghtide.events.renames import Name
+from ghtide.pipeline.lake_transform import LakeTransform
+from ghtide.stores.base import FEED, Erasure, ReadResult, Sink, UnitId
+from ghtide.stores.lake import metadata
+from ghtide.stores.lake.compaction import Compaction
+from ghtide.stores.lake.files import Folder
+from ghtide.stores.lake.load import Load
+from ghtide.stores.lake.rows import without_repeats
+from ghtide.stores.lake.staging import Part, Stager
+from ghtide.stores.lake.writer import INLINE, Writer
+from ghtide.stores.ledger import Ledger, Receipt
+
+SECONDS_BETWEEN_COMMITS = 2.0
+_FILES_A_QUICK_COMMIT = 50_000
+"""In a larger lake commits take longer, and so come less often."""
+
+
+class StagedFiles(NamedTuple):
+    """The files that a sink has written."""
+
+    batch: int
+    parts: list[Part]
+    live_from: datetime | None
+
+
+class LakeDestination:
+    """One run's view of the lake. Events pass through the transform when they are added."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        transform: LakeTransform,
+        hooks_id: str | None,
+        pool: Executor = INLINE,
+        spare_core: bool = True,
+    ) -> None:
+        """Small files are merged in `pool`. With `spare_core`, a sink writes on a second thread."""
+        self._writer, self._transform, self._hooks_id = writer, transform, hooks_id
+        self._compaction, self._spare_core = Compaction(writer, pool), spare_core
+        self._commit_at = time.monotonic() + SECONDS_BETWEEN_COMMITS
+        self._has_committed = False
+        self.stored: Counter[str] = Counter()
+        """The rows that were added, by kind."""
+
+    @property
+    def is_costly(self) -> bool:
+        return self._transform.is_costly
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._transform.is_stuck
+
+    def names(self) -> set[Name]:
+        return set(metadata.read_names(self._writer.lake.snapshot))
+
+    def ledger(self, units: Iterable[UnitId] = ()) -> Ledger:
+        return metadata.read_ledger(self._writer.lake.snapshot)
+
+    def retained_from(self) -> datetime | None:
+        """Returns the time up to which retention has dropped events."""
+        return metadata.retained_from(self._writer.lake.snapshot)
+
+    def bookmarks(self, source: str, repos: Iterable[str]) -> Iterator[tuple[str, list[Receipt]]]:
+        return ((repo, self._polls[source, self._forgotten.redact(repo)]) for repo in repos)
+
+    def has_kept(self, receipt: Receipt, event_filter: Filter) -> bool:
+        masked = self._forgotten.mask(event_filter)
+        return has_kept(self._before_polling, receipt, masked, self._hooks_id)
+
+    def open(self, unit: UnitId, live: bool) -> Sink[StagedFiles]:
+        return _StagingSink(self._writer.folder, self._writer.next_batch(), self._spare_core)
+
+    def discard(self, staged: StagedFiles) -> None:
+        self._writer.folder.discard([file for part in staged.parts for file in part.files])
+
+    def add(self, results: list[tuple[ReadResult, StagedFiles]]) -> list[Receipt]:
+        loads = self._transform.apply([_load(result, staged) for result, staged in results])
+        for (result, _), load in zip(results, loads, strict=True):
+            self._writer.add(load)
+            for file in load.files:
+                self.stored[file.kind] += file.rows
+            for receipt, event_filter in result.dependents:
+                if recorded := self._dependent(receipt, load.receipt):
+                    self._writer.add(Load(recorded, event_filter, load.batch))
+            # A crash repeats the hooks and the requests of whatever is not committed.
+            if self.is_costly and load.receipt.seen:
+                self._commit_at = 0
+        return [load.receipt for load in loads]
+
+    def record(self, cursor: Receipt, event_filter: Filter) -> None:
+        """Commits a receipt that stands for no events."""
+        self._writer.add(self._writer.deduplicate(Load(cursor, event_filter, 0)))
+        self._writer.commit()
+
+    def is_commit_due(self) -> bool:
+        return time.monotonic() > self._commit_at
+
+    def commit(self) -> list[Receipt]:
+        receipts, self._has_committed = self._writer.commit(), True
+        slowness = max(len(self._writer.lake.snapshot.all_files) / _FILES_A_QUICK_COMMIT, 1)
+        self._commit_at = time.monotonic() + slowness * SECONDS_BETWEEN_COMMITS
+        return receipts
+
+    def compact(self) -> None:
+        """Merges the small files that commits have added since the last call."""
+        if self._has_committed:
+            self._has_committed = False
+            self._compaction.advance()
+
+    def finish(self) -> None:
+        """Waits for the merges of small files, and lets the transform report. Call it last."""
+        self.compact()
+        self._compaction.finish()
+        self._transform.finish()
+
+    def forget(self, login: str) -> Erasure:
+        from ghtide.stores.lake import deletion
+
+        return deletion.forget(self._writer, login)
+
+    def _dependent(self, receipt: Receipt, outcome: Receipt) -> Receipt | None:
+        """Returns a dependent receipt as its events' outcome leaves it, if it is to be recorded."""
+        if receipt.state != "done":
+            return receipt
+        if receipt.role == "cursor" and (outcome.state == "failed" or not receipt.position):
+            return None  # the bookmark stays where it was
+        if outcome.state == "failed":
+            return replace(receipt, state="failed", reason=outcome.reason, version=None)
+        dropped = set(outcome.dropped)
+        if receipt.subject:  # a bookmark stands for the events of the earlier ones too
+            earlier = self._polls[receipt.source, self._forgotten.redact(receipt.subject)]
+            dropped.update(*(one.dropped for one in earlier if one.hooks == self._hooks_id))
+        if not dropped:
+            return receipt
+        return replace(receipt, dropped=tuple(sorted(dropped)), hooks=self._hooks_id)
+
+    @cached_property
+    def _before_polling(self) -> Ledger:
+        return self.ledger()
+
+    @cached_property
+    def _forgotten(self) -> Forgotten:
+        return metadata.read_forgotten(self._writer.lake.snapshot)
+
+    @cached_property
+    def _polls(self) -> dict[tuple[str, str | None], list[Receipt]]:
+        by_subject = defaultdict(list)
+        for receipt in self._before_polling.receipts:
+            if receipt.unit == FEED:
+                by_subject[receipt.source, receipt.subject].append(receipt)
+        return by_subject
+
+
+def has_kept(ledger: Ledger, receipt: Receipt, masked: Filter, hooks_id: str | None) -> bool:
+    """Whether a reading's filter included this one, and no other hooks dropped events of it."""
+    has_lost_to_hooks = receipt.dropped and receipt.hooks != hooks_id
+    return not has_lost_to_hooks and ledger.filters[receipt.filter].includes(masked)
+
+
+def _load(result: ReadResult, staged: StagedFiles) -> Load:
+    receipt = replace(result.receipt, kept=sum(part.events.rows for part in staged.parts))
+    bad = [metadata.BadRecord(receipt.source, receipt.unit, *record) for record in result.bad]
+    load = Load(receipt, result.event_filter, staged.batch, staged.parts, bad, result.names)
+    return replace(load, live_from=staged.live_from)
+
+
+class _StagingSink:
+    """It can be pickled whenever it holds no events."""
+
+    def __init__(self, folder: Folder, batch: int, spare_core: bool) -> None:
+        self._folder, self._batch, self._spare_core = folder, batch, spare_core
+        self._stager: Stager | None = None
+        self._live_from: datetime | None = None
+
+    def add(
+        self,
+        events: list[Event],
+        extras: dict[str, str] | None = None,
+        live_from: datetime | None = None,
+    ) -> None:
+        self._stager = self._stager or Stager(self._folder, self._batch, self._spare_core)
+        self._stager.add(events, extras)
+        self._live_from = live_from
+
+    def retract(self) -> None:
+        if self._stager:
+            self._stager.retract()
+
+    def finish(self) -> StagedFiles:
+        stager, self._stager = self._stager, None
+        parts = without_repeats(self._folder, stager.finish()) if stager else []
+        return StagedFiles(self._batch, parts, self._live_from)

@@ -1,2 +1,0 @@
-# MOVED: ghtide.stores.base
-from ghtide.stores.base import FEED as FEED
