@@ -38,6 +38,7 @@ class Replication(msgspec.Struct):
     """Why each failed page failed, by URL."""
 
     def describe(self) -> str:
+        """The report as one line."""
         text = f"{counted(self.pages, 'page')} asked for, {counted(self.added, 'new member')}"
         text += f", {self.members:,} in all"
         return text if self.finished else f"{text}; the time is up, and the next run goes on"

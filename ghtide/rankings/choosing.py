@@ -14,7 +14,7 @@ from ghtide.rankings.stored import KINDS, Kind
 from ghtide.wording import some
 
 NOTHING_RANKED = (
-    "the lake tells no repository's language and stars; add some with 'ghtide enrich profiles', "
+    "the lake has no repository's language and stars; add some with 'ghtide enrich profiles', "
     "'ghtide import FILE', or a run over hours before October 2025"
 )
 _NICKNAMES = {"js": "javascript", "ts": "typescript", "py": "python", "golang": "go"}

@@ -58,7 +58,7 @@ class MatchCounts(BaseModel):
     periods: list[PeriodCount]
     repositories: list[RepositoryCount]
     unlisted_commits: int | None = Field(description="commits that their pushes did not list")
-    pushes_without_commits: int | None = Field(description="pushes that tell nothing of theirs")
+    pushes_without_commits: int | None = Field(description="pushes with no listed commits")
     warnings: list[str]
 
 

@@ -81,6 +81,7 @@ class Layout(msgspec.Struct, frozen=True):
         return full
 
     def describe(self) -> str:
+        """The strategy and its property path, for messages."""
         return f"{self.strategy!r}" + (f" by {self.property_path}" if self.property_path else "")
 
 

@@ -38,6 +38,7 @@ class Backlog:
         self._rows: list[tuple[str, str, bool, int, bytes]] = []
 
     def add(self, key: str, member: Member) -> None:
+        """Queues a member under its key."""
         id = member.id
         self._rows.append(
             (key, id.value, type(id) is BlankNode, member.size, to_lines(member.quads))

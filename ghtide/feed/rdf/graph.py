@@ -96,6 +96,7 @@ class Graph:
         self.add(quads)
 
     def add(self, quads: Iterable[Quad]) -> None:
+        """Adds statements to the index."""
         new, by_subject = list(quads), self._by_subject
         self._by_object = None
         self.quads += new

@@ -101,7 +101,7 @@ def _is_surely_an_area(name: Name) -> bool:
 
 
 def _abbreviates(name: Name, city: Candidate) -> bool:
-    """`Buenos Aires, BA` is not in Bahia, nor `Cape Town, SA` in South Australia."""
+    """Whether a code is a city's or its country's initials: `Buenos Aires, BA` is not in Bahia."""
     if len(name.text) != 2 or not city.city:
         return False
     own_names = [city.place().country, city.city if city.population >= _METROPOLIS else ""]
@@ -117,7 +117,7 @@ def _contains(area: Candidate, place: Candidate) -> bool:
 
 
 def _area_for(town: Name, stated: Name) -> Candidate:
-    """`Paris, IN` is in Indiana and not in India, since only the one country has towns so named."""
+    """The stated area, by preference in a country with such a town: `Paris, IN` is Indiana."""
     with_namesakes = {one.country for one in town.candidates}
     areas = [one for one in stated.candidates if not one.city and one.weight > 0]
     return max(areas, key=lambda one: (one.country in with_namesakes, one.weight))

@@ -77,7 +77,7 @@ def user(request: Request, login: str, board: str = "people") -> JSONResponse:
 
 @router.get("/languages")
 def languages(request: Request, sort: str = "alphabetical") -> JSONResponse:
-    """In alphabetical order, or with `sort=popularity` by how many people each ranks."""
+    """The ranked languages: alphabetically, or with `sort=popularity` the largest first."""
     names = list(current_rankings(request).boards.languages("people"))
     is_alphabetical = sort.lower() in ("", "alphabetical")
     return JSONResponse({"languages": sorted(names, key=str.lower) if is_alphabetical else names})
