@@ -9,12 +9,10 @@ from typing import NoReturn
 from ghtide import __version__
 from ghtide.cli import cloud, lake, metrics, publish, query, rank, setup
 from ghtide.cli.options import Command, Parser, add_flags, settings_of
-from ghtide.cli.program import INTERRUPTED
-from ghtide.cli.program import outcome_of as outcome_of
+from ghtide.cli.program import INTERRUPTED, outcome_of
 from ghtide.config import Settings
 from ghtide.io import files
-from ghtide.pipeline.tuning import import_arrow_without_pandas
-from ghtide.pipeline.tuning import tune_memory as tune_memory
+from ghtide.pipeline.tuning import import_arrow_without_pandas, tune_memory
 
 COMMANDS = [
     setup.demo, lake.run, lake.status, query.sql, query.export, lake.verify, lake.forget,
