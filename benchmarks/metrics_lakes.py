@@ -10,6 +10,7 @@ import msgspec
 
 import ghtide
 from benchmarks.hours import WORK
+from benchmarks.whole_archive import whole_counts
 from ghtide.demo.history import made_up_histories
 from ghtide.enrichment.recorder import Recorder
 from ghtide.events.filter import Filter
@@ -70,7 +71,8 @@ def _add_hours(store: Path, hours: int) -> None:
         batch = writer.next_batch()
         for hour in (END - back * HOUR for back in range(hours, 0, -1)):
             read = {"source": "made up", "unit": iso(hour), "hour": hour, "read_at": END}
-            writer.add(Load(Receipt(**read, state="done", seen=200_000), Filter(), batch))
+            seen, types = whole_counts(hour)
+            writer.add(Load(Receipt(**read, state="done", seen=seen, types=types), Filter(), batch))
         writer.commit()
 
 

@@ -7,7 +7,7 @@ from benchmarks.hours import WORK
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, hours_between, now
 from ghtide.sources.hours import FIRST_HOUR, usual_bytes
-from ghtide.sources.thin import fewest_events
+from ghtide.sources.thin import COUNTED_TYPES, fewest_events
 from ghtide.sources.units import site_units
 from ghtide.stores.lake.compaction import compact
 from ghtide.stores.lake.files import DataFile, month_of
@@ -45,8 +45,15 @@ def build(count):
     return store
 
 
+def whole_counts(hour):
+    """A receipt's `seen` and `types` for an hour that is not thin in any type."""
+    types = {type: 5 * fewest_events(hour.year, type) for type in COUNTED_TYPES}
+    return 5 * fewest_events(hour.year), types
+
+
 def _load(unit, files, batch):
-    seen, month, parts = 5 * fewest_events(unit.hour.year), month_of(unit.hour), []
+    seen, types = whole_counts(unit.hour)
+    month, parts = month_of(unit.hour), []
     for number in range(files):
         path = f"kind=events/month={month}/{os.urandom(6).hex()}-{os.urandom(6).hex()}.parquet"
         time = unit.hour + timedelta(minutes=number)
@@ -61,6 +68,7 @@ def _load(unit, files, batch):
         read_at=now(),
         hour=unit.hour,
         seen=seen,
+        types=types,
         kept=seen,
     )
     return Load(receipt, Filter(), batch, parts)

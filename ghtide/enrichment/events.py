@@ -7,6 +7,7 @@ from math import ceil
 from msgspec.structs import replace
 
 from ghtide import bootstrap
+from ghtide.config import Settings
 from ghtide.enrichment import issues
 from ghtide.enrichment.session import Session
 from ghtide.pipeline.executors import IN_PROCESS
@@ -47,9 +48,9 @@ ORDER BY latest DESC, bare.repo, bare.number
 """
 
 
-def fill_events(session: Session) -> None:
+def fill_events(session: Session, settings: Settings) -> None:
     """Polls the watched feeds. It calls hooks, since `ghtide run` will skip these events."""
-    settings, writer, api = session.settings, session.recorder.writer, session.enricher
+    writer, api = session.recorder.writer, session.enricher
     event_filter = replace(session.event_filter, enriching=bool(session.event_filter.keywords))
     enricher = api if event_filter.enriching or settings.enrich_first else None
     hooks = hooks_for(settings, None)
@@ -93,7 +94,9 @@ def fill_pull_requests(session: Session) -> None:
             recorder.commit_if_due()
 
 
-def _pull_requests_without_details(session: Session, snapshot: Snapshot) -> list[timelines.Wanted]:
+def _pull_requests_without_details(
+    session: Session, snapshot: Snapshot
+) -> list[timelines.IssueRef]:
     condition, parameters = where(session.event_filter, "events")
     condition = f"starts_with(type, 'PullRequest') AND {condition}"
     with connect(snapshot) as db:

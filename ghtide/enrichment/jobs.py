@@ -18,7 +18,8 @@ from ghtide.enrichment.session import Session
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.names import parse_login
 from ghtide.io.files import scratch_folder
-from ghtide.sources.github.failures import BadTokenError, GoneError, StopError, UnanswerableError
+from ghtide.query.selection import watched
+from ghtide.sources.github.responses import BadTokenError, GoneError, StopError, UnanswerableError
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer
 
@@ -32,12 +33,13 @@ def enrich(settings: Settings, *, dry_run: bool = False) -> Enrichment:
     """Fetches all that the watch-list needs: events, commits, histories and profiles."""
     _require_watchlist(settings, "'ghtide enrich'")
     event_filter = settings.filter()
-    jobs: list[_Job] = [fill_events]
+    jobs: list[_Job] = [partial(fill_events, settings=settings)]
     if event_filter.admits_type("PushEvent"):
         jobs.append(fill_commits)
     if any(map(event_filter.admits_type, _HISTORY_TYPES)):
         jobs += [fill_histories, fill_pull_requests]
-    return _run(settings, [*jobs, profiles.fill_from_lake], dry_run)
+    jobs.append(partial(profiles.fill_from_lake, bots=settings.bot_rule()))
+    return _run(settings, jobs, dry_run)
 
 
 def enrich_commits(settings: Settings, *, dry_run: bool = False) -> Enrichment:
@@ -48,7 +50,8 @@ def enrich_commits(settings: Settings, *, dry_run: bool = False) -> Enrichment:
 def enrich_events(settings: Settings, *, dry_run: bool = False) -> Enrichment:
     """Stores the watched repositories' event feeds, and the pull requests that they name."""
     _require_watchlist(settings, "'ghtide enrich events'")
-    return _run(settings, [fill_events, fill_pull_requests], dry_run)
+    jobs = partial(fill_events, settings=settings), fill_pull_requests
+    return _run(settings, jobs, dry_run)
 
 
 def enrich_history(
@@ -86,7 +89,8 @@ def enrich_profiles(
         jobs.append(partial(profiles.fill_place, place=place))
     jobs += [partial(profiles.crawl_by_id, kind=kind) for kind in crawl]
     needs_lake = not (jobs or settings.filter().repos)
-    return _run(settings, jobs or [profiles.fill_from_lake], dry_run, needs_lake)
+    jobs = jobs or [partial(profiles.fill_from_lake, bots=settings.bot_rule())]
+    return _run(settings, jobs, dry_run, needs_lake)
 
 
 def _as_list(texts: Iterable[str]) -> Iterable[str]:
@@ -104,12 +108,16 @@ def _run(
     settings: Settings, jobs: Sequence[_Job], dry_run: bool, needs_lake: bool = False
 ) -> Enrichment:
     settings.span()  # reports an invalid range before a lake is created
+
+    def save_progress() -> None:
+        session.recorder.commit()
+
     with (
-        enricher_for(settings) as enricher,
+        enricher_for(settings, before_pause=save_progress) as enricher,
         _open_lake(settings, dry_run, needs_lake) as lake,
         open_writer(lake) as writer,
     ):
-        session = Session(settings, enricher, writer, dry_run)
+        session = Session(enricher, writer, watched(settings, lake.snapshot), dry_run)
         for job in jobs:
             try:
                 job(session)

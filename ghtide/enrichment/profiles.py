@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ghtide.enrichment.session import Session
-from ghtide.events.bots import BOT_SUFFIX
+from ghtide.events.bots import BOT_SUFFIX, Bots
 from ghtide.events.filter import Filter, name_conditions
 from ghtide.events.names import owner_of
 from ghtide.events.times import DAY, iso
@@ -112,11 +112,11 @@ def fill_named(session: Session, logins: frozenset[str]) -> None:
     job.run(_without_ids(logins) | _people_in_lake(session, named, is_left_out="false"))
 
 
-def fill_from_lake(session: Session) -> None:
+def fill_from_lake(session: Session, bots: Bots) -> None:
     """Fetches the profiles of the actors and owners that the session's filter selects."""
     event_filter = session.event_filter
     owners = _without_ids(() if event_filter.actors else map(owner_of, event_filter.repos))
-    is_bot = session.settings.bot_rule().condition("actor")
+    is_bot = bots.condition("actor")
     _ProfileJob(session, "the lake", Position()).run(
         owners | _people_in_lake(session, event_filter, is_bot)
     )

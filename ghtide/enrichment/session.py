@@ -7,14 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from ghtide.config import Settings
 from ghtide.enrichment.recorder import Recorder
 from ghtide.errors import GhtideError, TransientError
+from ghtide.events.filter import Filter
 from ghtide.query.database import connect
-from ghtide.query.selection import watched
 from ghtide.sources.github.enricher import Enricher
-from ghtide.sources.github.failures import GoneError, PrivateError, StopError
 from ghtide.sources.github.polling import warn_unavailable
+from ghtide.sources.github.responses import GoneError, PrivateError, StopError
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.writer import Writer
@@ -26,13 +25,12 @@ class Session:
     """The GitHub client, the filter, the recorder and the report of one run."""
 
     def __init__(
-        self, settings: Settings, enricher: Enricher, writer: Writer, dry_run: bool
+        self, enricher: Enricher, writer: Writer, event_filter: Filter, dry_run: bool
     ) -> None:
-        self.settings, self.enricher, self.github = settings, enricher, enricher.github
+        self.enricher, self.github = enricher, enricher.github
+        self.event_filter, self.dry_run = event_filter, dry_run
         self.recorder = Recorder(writer, self.github.url)
-        self.report, self.dry_run = self.recorder.report, dry_run
-        self.event_filter = watched(settings, writer.lake.snapshot)
-        self.github.limits.before_pause = self.recorder.commit
+        self.report = self.recorder.report
 
     def announce(self, job: str, work: str, requests: int) -> bool:
         """Logs a job's work and its expected requests. Returns False in a dry run."""
