@@ -9,8 +9,10 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from ghtide.events.times import now
+from ghtide.coverage.following import FOLLOWING, following_start
+from ghtide.events.times import HOUR, now
 from ghtide.feed.pages.folder import STATE, Folder
 from ghtide.sources.github.polling import merge_cursors
 from ghtide.stores.lake import metadata
@@ -42,7 +44,7 @@ def restore(folder: Folder, store: Path) -> None:
 
 
 def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
-    """`start` is where the hours that runs ask for begin."""
+    """Writes what later runs need of the lake's ledger. Runs ask for no hour before `start`."""
     rows: list[tuple[Kind, object]] = [
         (kind, note)
         for kind in _KEPT_WHOLE
@@ -55,21 +57,43 @@ def save(folder: Folder, snapshot: Snapshot, start: datetime | None) -> None:
 
 def _needed(snapshot: Snapshot, start: datetime | None) -> list[Receipt]:
     """All but each job's old positions, and units that were done over a month ago."""
-    receipts = metadata.read_ledger(snapshot).receipts
+    ledger = metadata.read_ledger(snapshot)
+    receipts = ledger.receipts
     since = max((one.read_at for one in receipts), default=now()) - _MEMORY
     since = min(since, start or since)
     settled = {_subject(one) for one in receipts if one.state == "done" and one.read_at < since}
+    follow_from = following_start(ledger)
+    if follow_from:
+        follow_from, settled = _shorten_following(follow_from, receipts, settled)
     jobs: dict[object, list[Receipt]] = defaultdict(list)
     for one in receipts:
         if one.role == "cursor":
             jobs[one.source, one.unit, one.subject, one.filter, one.state].append(one)
     # Each job's one position takes the place of its last, since order tells which is newest.
     merged = {id(cursors[-1]): merge_cursors(cursors) for cursors in jobs.values()}
+    for key, cursor in merged.items():
+        if cursor.unit == FOLLOWING and cursor.span and follow_from:
+            merged[key] = replace(cursor, span=(follow_from, max(follow_from, cursor.span[1])))
     return [
         merged.get(id(one), one)
         for one in receipts
         if (id(one) in merged if one.role == "cursor" else _subject(one) not in settled)
     ]
+
+
+def _shorten_following(
+    start: datetime, receipts: list[Receipt], settled: set[object]
+) -> tuple[datetime, set[object]]:
+    """Moves following's start past the settled hours, or it would read them again.
+
+    It stops at the first hour that was never tried, and later hours stay in the ledger.
+    """
+    tried, hour = {one.hour for one in receipts}, start
+    while hour in tried:
+        hour += HOUR
+        if hour - HOUR in settled:
+            start = hour
+    return start, {one for one in settled if not (isinstance(one, datetime) and one >= start)}
 
 
 def _subject(receipt: Receipt) -> object:

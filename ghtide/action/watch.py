@@ -7,6 +7,7 @@ from pathlib import Path
 from ghtide.action import ledger
 from ghtide.action.inputs import Inputs
 from ghtide.config import Settings, load_settings
+from ghtide.coverage.following import FOLLOWING
 from ghtide.events.names import parse_login
 from ghtide.feed.pages.folder import open_folder
 from ghtide.feed.pages.layout import Layout
@@ -27,7 +28,10 @@ class _TimeIsUp(Exception):
 
 
 def watch(inputs: Inputs, folder: Path, layout: Layout) -> None:
-    """If some hours fail, the rest is published before that is raised."""
+    """Reads the watch-list's new events and publishes them into the folder.
+
+    If some hours fail, the rest is published before that is raised.
+    """
     with scratch_folder() as scratch:
         store = Path(scratch, "lake")
         settings = load_settings(
@@ -77,7 +81,11 @@ def _run_for(seconds: float, settings: Settings) -> IncompleteRunError | None:
 
 
 def _progress(snapshot: Snapshot) -> object:
-    """What is worth a commit. Looking again for an hour that still lacks is not."""
+    """What is worth a commit. Looking again for an hour that is still missing is not."""
     receipts = metadata.read_ledger(snapshot).receipts
-    hours = {(one.source, one.unit, one.filter, one.state) for one in receipts if one.hour}
+    hours = {
+        (one.source, one.unit, one.filter, one.state, one.validator, one.span)
+        for one in receipts
+        if one.hour or one.unit == FOLLOWING
+    }
     return hours, metadata.read_forgotten(snapshot)

@@ -19,7 +19,8 @@ log = logging.getLogger("ghtide")
 
 
 def main() -> int:
-    settings: Settings = pickle.load(sys.stdin.buffer)
+    """Runs the miner's jobs once, and returns the exit status."""
+    settings, recheck = pickle.load(sys.stdin.buffer)
     logging.basicConfig(stream=sys.stdout, format="%(message)s")
     log.setLevel(logging.INFO)
     if sys.platform != "win32":
@@ -27,7 +28,7 @@ def main() -> int:
     status = 0
     for job in _jobs(settings):
         try:
-            run(job, progress=_report)
+            run(job, recheck=recheck or not job.start, progress=_report)
         except (GhtideError, OSError) as error:
             log.error("error: %s", error)
             status = 1

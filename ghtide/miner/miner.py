@@ -11,13 +11,16 @@ from filelock import FileLock, Timeout
 
 from ghtide.bootstrap import archive_source
 from ghtide.config import Settings
-from ghtide.config.intervals import parse_interval
+from ghtide.config.durations import parse_interval
+from ghtide.coverage.following import following_start
 from ghtide.errors import GhtideError
 from ghtide.events.times import HOUR, floor_hour, iso, now
 from ghtide.miner.process import Progress, RunProcess
 from ghtide.sources.hours import UPLOAD_DELAY
 from ghtide.sources.units import public_url
+from ghtide.stores.lake.metadata import read_ledger
 from ghtide.stores.lake.root import lake_root
+from ghtide.stores.lake.table import Lake
 from ghtide.wording import printable
 
 log = logging.getLogger(__name__)
@@ -30,14 +33,18 @@ class BusyError(GhtideError):
 
 
 class Status(NamedTuple):
+    """What the miner is doing."""
+
     state: Literal["stopped", "running", "waiting", "finished"] = "stopped"
     progress: Progress = Progress()
     next_run: datetime | None = None
     failed: bool = False
-    """Whether the last run did."""
+    """Whether the last run failed."""
 
 
 class Miner:
+    """Repeats `run` in the background, for a server."""
+
     def __init__(self, settings: Settings) -> None:
         settings.span()  # a mistake in the settings stops the server, not each run
         self.event_filter = settings.filter()
@@ -47,7 +54,7 @@ class Miner:
         self.status = Status()
         self._settings, self._interval = settings, parse_interval(settings.interval)
         folder = lake_root(settings.store).home / "_miner"
-        self._mark = folder / "on"
+        self._job_file = folder / "on"
         self._lake_lock = FileLock(folder / "lock", blocking=False, thread_local=False)
         self._lines: deque[str] = deque(maxlen=_LOG_LINES)
         self._control = threading.Lock()
@@ -56,17 +63,18 @@ class Miner:
         self._run: RunProcess | None = None
 
     def logs(self) -> str:
+        """The latest lines that the miner and its runs have written."""
         return "".join(self._lines.copy())
 
     def start(self) -> bool:
-        """False if it was mining already."""
+        """Starts mining, and returns false if it was on already."""
         with self._control:
             if self.status.state in ("running", "waiting"):
                 return False
             self._halt()
             try:
                 self._lake_lock.acquire()
-                self._mark.write_text(self._job())
+                self._job_file.write_text(self._job())
             except Timeout:
                 raise BusyError("another server is mining into this lake; stop it first") from None
             except OSError as error:
@@ -79,21 +87,22 @@ class Miner:
             return True
 
     def stop(self) -> None:
+        """Stops mining, also for later starts of the server."""
         with self._control:
             if self.status.state in ("running", "waiting"):
-                self._mark.unlink(missing_ok=True)
+                self._job_file.unlink(missing_ok=True)
                 self._halt()
                 self._note("mining stopped; what was committed is kept")
 
     def resume(self) -> None:
-        """Starts if it was mining when the server last ended."""
-        if not self._mark.exists():
+        """Starts mining if it was on, for the same job, when the server last ended."""
+        if not self._job_file.exists():
             return
         try:
-            if self._mark.read_text() == self._job():
+            if self._is_same_job(self._job_file.read_text()):
                 self.start()
-            else:  # a bare `ghtide serve` must not widen a watch-list to all of GitHub
-                self._note("mining was on with another source or filter, so it is not resumed")
+            else:  # a bare `ghtide serve` must not widen a watch-list, or an old range, to all of GitHub
+                self._note("mining was on with another source, filter or range; it is not resumed")
         except GhtideError as error:
             self._note(f"mining is not resumed: {error}")
 
@@ -103,7 +112,17 @@ class Miner:
             self._halt()
 
     def _job(self) -> str:
-        return sha256(f"{self._location} {self.event_filter.to_json()}".encode()).hexdigest()
+        """A digest of the source and the filter, and then the range as it was written."""
+        settings = self._settings
+        digest = sha256(f"{self._location} {self.event_filter.to_json()}".encode()).hexdigest()
+        return f"{digest} {settings.start} {settings.end} {settings.follow} {settings.once}"
+
+    def _is_same_job(self, recorded: str) -> bool:
+        if recorded != self._job().partition(" ")[0]:
+            return recorded == self._job()
+        # Earlier releases recorded no range, so only the lake can tell that they were following.
+        lake = Lake.find(self._settings.store)
+        return bool(self._settings.end or (lake and following_start(read_ledger(lake.snapshot))))
 
     def _halt(self) -> None:
         self._stopping.set()
@@ -114,16 +133,18 @@ class Miner:
 
     def _mine(self) -> None:
         ended = Status()
+        recheck = True  # a range is asked about once for each start, not every hour
         try:
             while True:
                 due = next_run(now(), self._interval)
-                failed = not self._run_once()
+                failed = not self._run_once(recheck)
+                recheck = False
                 if self._stopping.is_set():
                     break
                 if self._settings.once:
                     ended = Status("finished", self.status.progress, failed=failed)
                     if not failed:
-                        self._mark.unlink(missing_ok=True)
+                        self._job_file.unlink(missing_ok=True)
                     self._note(
                         "mining failed; start it to try again" if failed else "mining finished"
                     )
@@ -136,9 +157,9 @@ class Miner:
             self._lake_lock.release()
             self.status = ended
 
-    def _run_once(self) -> bool:
+    def _run_once(self, recheck: bool) -> bool:
         self.status = Status("running")
-        self._run = RunProcess(self._settings)
+        self._run = RunProcess(self._settings, recheck)
         for news in self._run.output():
             if isinstance(news, Progress):
                 self.status = Status("running", news)
@@ -147,7 +168,7 @@ class Miner:
         return self._run.succeeded
 
     def _sleep_until(self, due: datetime) -> bool:
-        """False if stopped. It looks at the clock often, since a laptop may have slept."""
+        """Waits, and returns false if stopped. It looks at the clock often, as laptops sleep."""
         while (left := (due - now()).total_seconds()) > 0:
             if self._stopping.wait(min(left, 30)):
                 return False
@@ -159,7 +180,7 @@ class Miner:
 
 
 def next_run(began: datetime, interval: timedelta) -> datetime:
-    """Runs that are whole hours apart start just when the archive has a new hour."""
+    """When the next run is due. Runs whole hours apart start just as the archive has a new hour."""
     if interval % HOUR:
         return began + interval
     return floor_hour(began + interval - UPLOAD_DELAY) + UPLOAD_DELAY

@@ -17,6 +17,8 @@ _SECONDS_TO_COMMIT = 5
 
 
 class Progress(NamedTuple):
+    """How far a run has got."""
+
     done: int = 0
     total: int = 0
     """Hours or files."""
@@ -24,7 +26,9 @@ class Progress(NamedTuple):
 
 
 class RunProcess:
-    def __init__(self, settings: Settings) -> None:
+    """Starts a run as a child process."""
+
+    def __init__(self, settings: Settings, recheck: bool) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-X", "utf8", "-m", "ghtide.miner"],
             stdin=subprocess.PIPE,
@@ -32,14 +36,14 @@ class RunProcess:
             stderr=subprocess.STDOUT,
             start_new_session=True,  # Ctrl-C is for the server, which then stops the run
         )
-        self._settings = settings
+        self._orders = settings, recheck
 
     def output(self) -> Iterator[str | Progress]:
-        """Until the run ends."""
+        """Yields the run's log lines and progress until it ends."""
         with suppress(BrokenPipeError), self._process as process:
             assert process.stdin
             assert process.stdout
-            pickle.dump(self._settings, process.stdin)
+            pickle.dump(self._orders, process.stdin)
             process.stdin.flush()
             while line := process.stdout.readline(_LONGEST_LINE).decode(errors="replace"):
                 if progress := _PROGRESS_LINE.search(line.rstrip()):
@@ -49,6 +53,7 @@ class RunProcess:
 
     @property
     def succeeded(self) -> bool:
+        """Waits for the run, and tells whether it ended without an error."""
         return self._process.wait() == 0
 
     def stop(self) -> None:

@@ -11,13 +11,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ghtide.config import Settings
-from ghtide.coverage import histories
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.names import REPO_OR_OWNER
 from ghtide.intervals import Intervals, seconds
 from ghtide.query.database import Database, connect
 from ghtide.query.fields import register_fields
+from ghtide.query.histories import fetched_histories
 from ghtide.query.names import look_up
 from ghtide.query.selection import ledger_for, reused_names, selected, where
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
@@ -109,9 +109,9 @@ def _repos(db: Database, event_filter: Filter, condition: str) -> list[str]:
 def _readings(
     snapshot: Snapshot, event_filter: Filter, repos: list[str]
 ) -> tuple[dict[tuple[str, bool], int], list[Intervals]]:
-    """When the archive was read for each repository and kind, as a place in a list of spans.
+    """When the archive was read for each repository and kind, as an index into a list of times.
 
-    What the same filters kept was read at the same times, so most share their place.
+    What the same filters kept was read at the same times, so most share their index.
     """
     ledger, mask = (
         ledger_for(snapshot, event_filter.of_repos()),
@@ -149,12 +149,11 @@ def _beyond_the_history(
     snapshot: Snapshot, readings: dict[tuple[str, bool], int], spans: list[Intervals]
 ) -> dict[str, datetime]:
     """The repositories whose stored history falls short, each with when its reading begins."""
-    stored, lacking = histories(metadata.read_ledger(snapshot)), {}
+    stored, lacking = fetched_histories(snapshot), {}
     for repo in dict.fromkeys(repo for repo, _ in readings):
         read = Intervals.union(spans[readings[repo, is_pull]] for is_pull in _TYPES)
-        for first, until in read.hull().times():
-            if repo not in stored or first < stored[repo][0] or stored[repo][1] < until:
-                lacking[repo] = first
+        if read and (repo not in stored or read - stored[repo].openings):
+            lacking[repo] = read.times()[0][0]
     return lacking
 
 

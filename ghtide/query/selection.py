@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from ghtide.config import Settings
-from ghtide.coverage import NO_MESSAGES, filtered_blindly
+from ghtide.coverage.messages import NO_MESSAGES, filtered_blindly
 from ghtide.coverage.model import Coverage, Fact, coverage, coverage_by_repo
 from ghtide.events.filter import Filter, follow
 from ghtide.events.names import Choice, Meaning

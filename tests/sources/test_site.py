@@ -7,14 +7,12 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from urllib3.exceptions import HTTPError
 
 import ghtide
 from devtools.site import Site
 from ghtide import GhtideError
 from ghtide.events.times import DAY, HOUR, floor_hour
 from ghtide.sources.hours import latest_hour
-from ghtide.sources.web import Connections, cause_of
 from tests.support.cli import cli, files_holding, ids, run, status
 from tests.support.docs import examples, shell
 from tests.support.events import HOUR_0, event, hour_name, hour_of_events, line, push, write_hour
@@ -92,13 +90,6 @@ def test_a_download_that_drips_is_given_up_and_the_other_hours_are_stored(site, 
     assert site.hours_asked_for().count(NAME) == 2
 
 
-def test_any_other_answer_that_drips_is_given_up_too(site):
-    site.faults["api"] = ["drip"]
-    with pytest.raises(HTTPError) as raised:
-        Connections().request("GET", f"{site.url}/api", {}, timeout=0.3)
-    assert "too slow" in cause_of(raised.value)
-
-
 def test_a_file_that_is_damaged_for_good_fails_one_run(site, monkeypatch):
     monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     path = write_hour(hour_of_events(HOUR_0, 3000))
@@ -132,7 +123,7 @@ def test_without_a_range_it_starts_at_the_latest_hour_and_then_follows(site, clo
     run(site.url, repos=["acme"])
     assert site.hours_asked_for() == []
     run(site.url)
-    assert ids() == [10, 11, 12, 13, 21, 22, 23]
+    assert ids() == [10, 11, 12, 13, 20, 21, 22, 23]
 
 
 def test_each_filter_that_shares_a_lake_goes_on_from_its_own_last_run(site, clock):

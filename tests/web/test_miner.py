@@ -180,6 +180,21 @@ def test_it_resumes_after_the_server_is_killed_but_not_with_a_wider_filter():
     assert ids() == [1, 2]
 
 
+def test_a_restart_without_the_range_does_not_start_to_follow(site):
+    write_hour([event(1)])
+    write_hour([event(2, at=latest_hour())], latest_hour())
+    old_range = {"source": site.url, "start": HOUR_0, "end": HOUR_0 + HOUR}
+    with serving(**old_range) as client:
+        client.get("/mine")
+        reaches(client, "waiting")
+    with serving(source=site.url) as client:
+        assert client.site.miner.status.state == "stopped"
+        assert "not resumed" in client.get("/logs").text
+    with serving(**old_range) as client:
+        reaches(client, "waiting")
+    assert ids() == [1]
+
+
 def test_a_failed_run_is_shown_and_the_server_goes_on(site):
     write_hour([push(1, "x")])
     site.faults[hour_name(HOUR_0)] += [403] * 20
