@@ -3,10 +3,11 @@
 import logging
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -46,10 +47,11 @@ _RECHECKS_AT_ONCE = 8
 
 
 class Rechecks:
-    """Hours that were read before, each with its receipt, which their site may have replaced."""
+    """Asks a site whether it has replaced hours that were read, each given with its receipt."""
 
     def __init__(self, hours: Iterable[tuple[Unit, Receipt]] = ()) -> None:
-        self.hours = list(hours)
+        self._hours = iter(hours)
+        self.asked = 0
         self.replaced: list[Unit] = []
         self.error: TransientError | None = None
 
@@ -57,8 +59,8 @@ class Rechecks:
         """Makes a conditional request for each hour, and returns those that were replaced."""
         with ThreadPoolExecutor(_RECHECKS_AT_ONCE) as pool:
             # In slices, so that Ctrl-C does not wait for years of hours.
-            for first in range(0, len(self.hours), 8 * _RECHECKS_AT_ONCE):
-                some = self.hours[first : first + 8 * _RECHECKS_AT_ONCE]
+            while not self.error and (some := list(islice(self._hours, 8 * _RECHECKS_AT_ONCE))):
+                self.asked += len(some)
                 self.replaced += filter(None, pool.map(self._if_replaced, some))
         if self.error:
             log.warning("cannot ask whether hours that were read are replaced: %s", self.error)
@@ -139,7 +141,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def replaced(self) -> list[Unit]:
         """Asks the site about hours that were read before, and returns those to read again."""
-        return self.rechecks.ask() if self.rechecks.hours else []
+        return self.rechecks.ask()
 
     def closing(self, receipts: Iterable[Receipt]) -> Receipt | None:
         """The cursor to commit once `replaced` and the reading of its units have gone well."""
@@ -147,8 +149,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             receipt.unit for receipt in receipts if receipt.state != "failed" or receipt.version
         }
         is_whole = all(unit.name in read for unit in self.rechecks.replaced)
-        if self.live and self.rechecks.hours and is_whole and not self.rechecks.error:
-            return _cursor(self.source, RECHECK, self.began)
+        if self.live and self.rechecks.asked and is_whole and not self.rechecks.error:
+            return _cursor(self, RECHECK)
         return None
 
     def describe(self) -> str:
@@ -215,16 +217,13 @@ def _item(unit: Unit) -> object:
 
 
 def _amounts(units: list[Unit], other: str) -> str:
-    kinds = Counter("hour" if isinstance(item, datetime) else other for item in _items(units))
+    items = dict.fromkeys(map(_item, units))
+    kinds = Counter("hour" if isinstance(item, datetime) else other for item in items)
     return " and ".join(counted(number, kind) for kind, number in kinds.items())
 
 
-def _items(units: list[Unit]) -> dict[object, None]:
-    return dict.fromkeys(map(_item, units))
-
-
-def _cursor(source: str, name: str, at: datetime) -> Receipt:
-    return Receipt(source=source, unit=name, state="done", read_at=at, role="cursor")
+def _cursor(plan: Plan, name: str) -> Receipt:
+    return Receipt(source=plan.source, unit=name, state="done", read_at=plan.began, role="cursor")
 
 
 def make_plan(source: Source, ledger: Ledger, request: Request, name: str = "") -> Plan:
@@ -249,12 +248,13 @@ def make_plan(source: Source, ledger: Ledger, request: Request, name: str = "") 
 
 
 def _with_units(draft: Plan, units: list[Unit]) -> Plan:
-    units = [unit for unit in units if not _is_too_early(unit, draft.request)]
+    if draft.request.not_before:
+        units = [unit for unit in units if not _is_too_early(unit, draft.request)]
     due = due_units(units, draft.ledger, draft.request)
     hours = [unit.hour for unit in units if unit.hour]
     if hours:
         draft = replace(draft, start=min(hours), end=max(hours) + HOUR)
-    return replace(draft, units=due, skipped=len(_items(units)) - len(_items(due)))
+    return replace(draft, units=due, skipped=len(set(map(_item, units)) - set(map(_item, due))))
 
 
 def _is_too_early(unit: Unit, request: Request) -> bool:
@@ -265,28 +265,30 @@ def _with_start(plan: Plan, source: ArchiveSource) -> Plan:
     """Adds the hours that are followed, and a cursor if this run moves their start or is new."""
     ledger, request, newest = plan.ledger, plan.request, latest_hour()
     recorded = following_start(ledger)
-    asked = plan.start if plan.event_filter.start else None
-    start = min(filter(None, (recorded, asked)), default=newest)
-
     as_wide = ledger.including(request.forgotten.mask(plan.event_filter.at_any_time()))
-    cursors = following_cursors(ledger)
-    own = [cursor for cursor in cursors if cursor.filter in as_wide]
-    readings = group_readings(ledger)
-    tried = Intervals.union(hours for one, hours in readings.items() if one.filter in as_wide)
-    if not own and not tried & Intervals.between(start, None):
-        tried = Intervals.union(readings.values())  # a wider filter goes on where the others are
-    reached = [end for _, end in tried.hull().times()]
-    reached += [cursor.span[1] for cursor in own or cursors if cursor.span]
-    new_from = newest + HOUR if asked else max([start, *reached])
-    if not own:
-        new_from = min(new_from, newest + HOUR if asked else newest)
+    is_new = not any(cursor.filter in as_wide for cursor in following_cursors(ledger))
+    if plan.live:
+        start = recorded or newest
+        new_from = _first_new_hour(ledger, as_wide, start)
+        plan = replace(plan, new_from=min(new_from, newest) if is_new else new_from)
+    else:
+        start = min(filter(None, (recorded, plan.start)), default=newest)
 
-    opening = None
-    if not own or start != recorded:
-        opening = replace(_cursor(plan.source, FOLLOWING, plan.began), span=(start, new_from))
+    if is_new or start != recorded:
+        older = start, plan.new_from or newest + HOUR
+        plan = replace(plan, opening=replace(_cursor(plan, FOLLOWING), span=older))
     limits = (start, source.first_hour, request.not_before, request.retained_from)
-    followed = Intervals.between(floor_hour(max(filter(None, limits))), newest + HOUR)
-    return replace(plan, followed=followed, opening=opening, new_from=None if asked else new_from)
+    first = floor_hour(max(filter(None, limits)))
+    return replace(plan, followed=Intervals.between(first, newest + HOUR))
+
+
+def _first_new_hour(ledger: Ledger, as_wide: set[str], start: datetime) -> datetime:
+    """The hour after the last that these filters have reached, or else that any filter has."""
+    reached = [(one.filter, one.span[1]) for one in following_cursors(ledger) if one.span]
+    for reading, hours in group_readings(ledger).items():
+        reached += [(reading.filter, end) for _, end in hours.hull().times() if end > start]
+    own = [end for used, end in reached if used in as_wide]
+    return max(own or [end for _, end in reached] or [start])
 
 
 def _follow(draft: Plan, source: ArchiveSource) -> Plan:
@@ -302,7 +304,7 @@ def _follow(draft: Plan, source: ArchiveSource) -> Plan:
     units = sorted(plan.units, key=lambda unit: plan.is_older(unit.hour))
     start = min((unit.hour for unit in units if unit.hour), default=plan.start)
     plan = replace(plan, units=units, start=start)
-    return replace(plan, rechecks=_due_rechecks(plan, source))
+    return replace(plan, rechecks=Rechecks(_due_rechecks(plan, source)))
 
 
 def _fruitless_hours(plan: Plan, source: ArchiveSource) -> Intervals:
@@ -327,10 +329,9 @@ def _last_hours_read(plan: Plan) -> Intervals:
     return plan.followed & Intervals.of_hours(hours)
 
 
-def _read_before(plan: Plan, units: list[Unit]) -> list[tuple[Unit, Receipt]]:
+def _read_before(plan: Plan, units: list[Unit]) -> Iterator[tuple[Unit, Receipt]]:
     """The hours among the units that are not due, each with its latest whole reading."""
     due = {unit.name for unit in plan.units}
-    found = []
     for unit in units:
         if not unit.hour or unit.name in due or _is_too_early(unit, plan.request):
             continue
@@ -340,12 +341,11 @@ def _read_before(plan: Plan, units: list[Unit]) -> list[tuple[Unit, Receipt]]:
             if done:
                 cut_until = plan.ledger.dropped_until(done[-1])
                 if not (cut_until and unit.hour <= cut_until):
-                    found.append((replace(copy, fallback=None), done[-1]))
+                    yield replace(copy, fallback=None), done[-1]
                 break
-    return found
 
 
-def _due_rechecks(plan: Plan, source: ArchiveSource) -> Rechecks:
+def _due_rechecks(plan: Plan, source: ArchiveSource) -> Iterator[tuple[Unit, Receipt]]:
     """Following asks about a recent hour on its next runs, and then each time its age doubles."""
     as_wide = plan.ledger.including(plan.request.forgotten.mask(plan.event_filter))
     checks = [
@@ -365,8 +365,9 @@ def _due_rechecks(plan: Plan, source: ArchiveSource) -> Rechecks:
         before, after = ((time - hour) // HOUR for time in (max([read_at, *since]), plan.began))
         return after.bit_length() > before.bit_length()
 
-    read = _read_before(plan, source.units(candidates.hours()))
-    return Rechecks((unit, one) for unit, one in read if one.hour and is_due(one.hour, one.read_at))
+    for unit, receipt in _read_before(plan, source.units(candidates.hours())):
+        if unit.hour and is_due(unit.hour, receipt.read_at):
+            yield unit, receipt
 
 
 def report_gaps(plan: Plan, ledger: Ledger, receipts: list[Receipt]) -> None:
