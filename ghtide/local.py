@@ -17,9 +17,9 @@ from ghtide.events.times import DAY, now, parse_time
 from ghtide.pipeline.hooks import Processor, hooks_for
 from ghtide.pipeline.interrupts import termination_as_interrupt
 from ghtide.pipeline.lake import LakeDestination, StagedFiles
+from ghtide.pipeline.plan import Plan, make_plan, report_gaps, warn_if_disk_is_short
 from ghtide.pipeline.planner import Request
 from ghtide.pipeline.run import IncompleteRunError, Ingest, Report
-from ghtide.pipeline.runs import Plan, make_plan, report_gaps, warn_if_disk_is_short
 from ghtide.pipeline.unmatched import never_matched
 from ghtide.sources.archive import ArchiveSource
 from ghtide.sources.base import Source

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from ghtide.cloud import messages
 from ghtide.cloud.limits import RunLimits
 from ghtide.cloud.services import Services
-from ghtide.coverage import rows
+from ghtide.coverage.hours import rows
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.releases import release_key

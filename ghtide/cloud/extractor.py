@@ -23,7 +23,7 @@ from ghtide.cloud.limits import (
 )
 from ghtide.cloud.services import Services
 from ghtide.config import Settings
-from ghtide.coverage import NO_MESSAGES
+from ghtide.coverage.messages import NO_MESSAGES
 from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, HOUR, NO_MESSAGES_FROM, floor_hour, hours_between, iso, now

@@ -101,7 +101,7 @@ class Miner:
         try:
             if self._is_same_job(self._job_file.read_text()):
                 self.start()
-            else:  # a bare `ghtide serve` must not widen a watch-list, or an old range, to all of GitHub
+            else:  # a bare `ghtide serve` must not widen a filter or a range to all of GitHub
                 self._note("mining was on with another source, filter or range; it is not resumed")
         except GhtideError as error:
             self._note(f"mining is not resumed: {error}")

@@ -10,9 +10,7 @@ from functools import cache
 from statistics import median_low
 from typing import Protocol
 
-from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
-from ghtide.events.types import KNOWN_TYPES
 
 LOSSY_FROM = datetime(2025, 5, 23, tzinfo=UTC)
 """From this day the archive misses events even in hours that are not thin."""
@@ -92,15 +90,6 @@ def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str
     recent = (hour for hour in totals if hour >= _MOSTLY_PUSHES_FROM)
     mark((h for h in recent if totals[h] < _FEWEST_AT_THE_MIRROR), EVERY_TYPE - {"PushEvent"})
     return thin
-
-
-def types_judging(event_filter: Filter) -> set[str]:
-    """The `COUNTED_TYPES` whose being thin means that the filter's events are missing too."""
-    return {
-        type_judging(type)
-        for type in event_filter.types or KNOWN_TYPES
-        if event_filter.admits_type(type)
-    }
 
 
 @cache

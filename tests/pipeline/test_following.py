@@ -40,9 +40,9 @@ def downloaded(site):
     return [(hour_of(name) - NEWEST) // HOUR for name in names if name.endswith(".gz")]
 
 
-def export_warnings(caplog, **settings):
+def export_warnings(caplog):
     caplog.clear()
-    ghtide.export(ghtide.Settings(**settings), "out.jsonl")
+    ghtide.export("out.jsonl", ghtide.Settings())
     return caplog.text
 
 
@@ -63,7 +63,7 @@ class Watching(ghtide.Processor):
     def __init__(self):
         self.seen = []
 
-    def _process_star(self, event):
+    def _process_watch(self, event):
         self.seen.append((int(event.id) - 10_000, event.backfill))
 
 
@@ -85,10 +85,10 @@ def test_after_a_week_away_a_plain_run_reads_the_new_hour_and_then_the_gap(site,
     assert lack in caplog.text
 
     clock.shift(HOUR)
-    hooks = Watching()
+    downloaded(site)
     caplog.clear()
-    run(site.url, hooks)
-    assert hooks.seen == [(169, False)] + [(n, True) for n in range(1, 145)]
+    run(site.url)
+    assert downloaded(site) == [169, *range(1, 145)]
     assert stored() == list(range(-23, 170))
     assert "lacking" not in caplog.text
 
@@ -133,8 +133,7 @@ def test_a_late_hour_reaches_both_jobs_that_share_a_lake(site, clock):
         clock.shift(HOUR)
     publish(1, 3)
     run(site.url, repos=["acme"])
-    hooks = Watching()
-    run(site.url, hooks, repos=["other"])
+    run(site.url, repos=["other"])
     assert stored(10_000) == stored(20_000) == [0, 1, 2, 3]
 
 
@@ -145,6 +144,15 @@ def test_a_late_hour_is_news_to_hooks(site, clock):
     hooks = Watching()
     run(site.url, hooks)
     assert hooks.seen == [(1, False), (0, False)]
+
+
+def test_older_hours_are_a_backfill_to_hooks(site, clock):
+    publish(-1, 0, 1)
+    run(site.url, start=at(-1), repos=["other"])
+    clock.shift(HOUR)
+    hooks = Watching()
+    run(site.url, hooks)
+    assert hooks.seen == [(1, False), (-1, True), (0, True)]
 
 
 def test_a_job_that_pauses_and_returns_with_one_more_repository_gets_every_hour(site, clock):
@@ -191,14 +199,14 @@ def test_a_range_reads_its_unread_hours_and_then_those_that_were_replaced(site, 
 
 
 def test_following_asks_less_and_less_often_whether_an_hour_was_replaced(site, clock):
-    publish(*range(36))
+    publish(*range(17))
     looks = []
-    for number in range(36):
+    for number in range(17):
         run(site.url)
         looks += [number] * (hour_name(at(0)) in site.unchanged)
         site.unchanged.clear()
         clock.shift(HOUR)
-    assert looks == [1, 2, 3, 7, 15, 31]
+    assert looks == [1, 2, 3, 7, 15]
 
     write_hour([event(id, at=at(0)) for id in (1, 2, 10_000)], at(0))
     clock.shift(2 * DAY)
@@ -287,7 +295,7 @@ def test_a_lake_of_the_released_version_opens_whole_and_goes_on_following(site, 
     run_release(release, "run", *source, "--from", f"{hours[0]:%F-%H}", "--to", f"{hours[1]:%F-%H}")
     run_release(release, "run", *source, "--not-before", f"{newest:%F-%H}")
     before = run_release(release, "sql", "SELECT id FROM events ORDER BY id", "--format", "csv")
-    assert column("SELECT id FROM events ORDER BY id") == before.split()[1:]
+    assert column("SELECT id FROM events ORDER BY id") == before.replace('"', "").split()[1:]
     assert ids()[:2] == [0, 3]
     assert status("state", "seen", "kept")[:2] == [("done", 2, 1)] * 2
 

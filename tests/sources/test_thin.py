@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 import ghtide
-from ghtide.coverage import coverage, rows
+from ghtide.coverage.hours import rows
+from ghtide.coverage.model import coverage
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR
 from ghtide.stores.ledger import Ledger, Receipt
@@ -30,7 +31,7 @@ def read(hour, types, **fields):
 
 def thin_for(*receipts, types=COMMON):
     ledger = Ledger(list(receipts), FILTERS)
-    return [type for type in types if coverage(ledger, Filter(types=frozenset([type]))).thin]
+    return [type for type in types if coverage(ledger, Filter(types=frozenset([type]))).of("thin")]
 
 
 @pytest.mark.parametrize("year", [2024, 2025, 2026])

@@ -117,10 +117,6 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """About how much there is to read."""
         return sum(unit.size for unit in self.units)
 
-    def filter_for(self, unit: Unit) -> Filter:
-        """An hour is read whole. Any other file gives only its events within the range."""
-        return self.event_filter.at_any_time() if unit.hour else self.event_filter
-
     def is_older(self, hour: datetime | None) -> bool:
         """Whether following has gone back for this hour."""
         return bool(hour and self.new_from and hour < self.new_from)
