@@ -29,7 +29,8 @@ from ghtide.sources.base import BIGQUERY
 from ghtide.sources.github.feeds import Bookmark, join_bookmarks
 from ghtide.sources.github.polling import bookmark_of
 from ghtide.sources.thin import NEIGHBOURS
-from ghtide.stores.base import FEED, ROUND, Erasure, ReadResult, Sink, UnitId
+from ghtide.sources.units import Unit
+from ghtide.stores.base import FEED, ROUND, Erasure, ReadResult, Sink
 from ghtide.stores.firestore import erasure
 from ghtide.stores.firestore.hours import AT_THE_MIRROR, PART_OF, HourRecord, Pass, key_prefix
 from ghtide.stores.ledger import Ledger, Receipt, State
@@ -110,7 +111,7 @@ class CloudDestination:
     def names(self) -> set[Name]:
         return self._names
 
-    def ledger(self, units: Iterable[UnitId]) -> Ledger:
+    def ledger(self, units: Iterable[Unit]) -> Ledger:
         """Reads one document for each hour among the units."""
         hourly = [(unit.hour, unit) for unit in units if unit.hour]
         records = self._services.hours.get({hour for hour, _ in hourly})
@@ -140,7 +141,7 @@ class CloudDestination:
         """A changed filter applies only from now on, so nothing is polled again for it."""
         return True
 
-    def open(self, unit: UnitId, live: bool) -> Sink[Published]:
+    def open(self, unit: Unit, live: bool, for_worker: bool) -> Sink[Published]:
         self._limits.check()
         return _PublishingSink(lambda events, live_from: self._take(unit, live, events, live_from))
 
@@ -188,7 +189,7 @@ class CloudDestination:
         finally:
             self._is_republishing = False
 
-    def _receipts_of(self, unit: UnitId, record: HourRecord) -> Iterator[Receipt]:
+    def _receipts_of(self, unit: Unit, record: HourRecord) -> Iterator[Receipt]:
         name, read_at = self._pass_name(unit.source, unit.name), record.published_at or record.hour
         blank = Receipt(
             source=unit.source, unit=unit.name, state="missing", read_at=read_at, hour=record.hour
@@ -208,7 +209,7 @@ class CloudDestination:
         return unit + AT_THE_MIRROR if source == self._mirror else unit
 
     def _take(
-        self, unit: UnitId, live: bool, events: list[Event], live_from: datetime | None
+        self, unit: Unit, live: bool, events: list[Event], live_from: datetime | None
     ) -> Published:
         """A file's events count under its hour, and all others under the hour of their date."""
         groups: dict[tuple[datetime, bool], list[Event]] = defaultdict(list)

@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,8 @@ from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 from ghtide.events.renames import Name
 from ghtide.pipeline.lake_transform import LakeTransform
-from ghtide.stores.base import FEED, Erasure, ReadResult, Sink, UnitId
+from ghtide.sources.units import Unit
+from ghtide.stores.base import FEED, Erasure, ReadResult, Sink
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.compaction import Compaction
 from ghtide.stores.lake.files import Folder
@@ -68,7 +69,7 @@ class LakeDestination:
     def names(self) -> set[Name]:
         return set(metadata.read_names(self._writer.lake.snapshot))
 
-    def ledger(self, units: Iterable[UnitId] = ()) -> Ledger:
+    def ledger(self, units: Iterable[Unit] = ()) -> Ledger:
         return metadata.read_ledger(self._writer.lake.snapshot)
 
     def retained_from(self) -> datetime | None:
@@ -82,8 +83,10 @@ class LakeDestination:
         masked = self._forgotten.mask(event_filter)
         return has_kept(self._before_polling, receipt, masked, self._hooks_id)
 
-    def open(self, unit: UnitId, live: bool) -> Sink[StagedFiles]:
-        return _StagingSink(self._writer.folder, self._writer.next_batch(), self._spare_core)
+    def open(self, unit: Unit, live: bool, for_worker: bool) -> Sink[StagedFiles]:
+        # A worker's number is fixed now. Here, each result is numbered after the last commit.
+        batch = partial(int, self._writer.next_batch()) if for_worker else self._writer.next_batch
+        return _StagingSink(self._writer.folder, batch, self._spare_core)
 
     def discard(self, staged: StagedFiles) -> None:
         self._writer.folder.discard([file for part in staged.parts for file in part.files])
@@ -180,10 +183,10 @@ def _load(result: ReadResult, staged: StagedFiles) -> Load:
 
 
 class _StagingSink:
-    """It can be pickled whenever it holds no events."""
+    """Writes events to files in the writer's folder."""
 
-    def __init__(self, folder: Folder, batch: int, spare_core: bool) -> None:
-        self._folder, self._batch, self._spare_core = folder, batch, spare_core
+    def __init__(self, folder: Folder, next_batch: Callable[[], int], spare_core: bool) -> None:
+        self._folder, self._next_batch, self._spare_core = folder, next_batch, spare_core
         self._stager: Stager | None = None
         self._live_from: datetime | None = None
 
@@ -193,15 +196,17 @@ class _StagingSink:
         extras: dict[str, str] | None = None,
         live_from: datetime | None = None,
     ) -> None:
-        self._stager = self._stager or Stager(self._folder, self._batch, self._spare_core)
-        self._stager.add(events, extras)
+        self._started().add(events, extras)
         self._live_from = live_from
 
     def retract(self) -> None:
-        if self._stager:
-            self._stager.retract()
+        self._started().retract()
 
     def finish(self) -> StagedFiles:
-        stager, self._stager = self._stager, None
-        parts = without_repeats(self._folder, stager.finish()) if stager else []
-        return StagedFiles(self._batch, parts, self._live_from)
+        stager, self._stager = self._started(), None
+        parts = without_repeats(self._folder, stager.finish())
+        return StagedFiles(stager.batch, parts, self._live_from)
+
+    def _started(self) -> Stager:
+        self._stager = self._stager or Stager(self._folder, self._next_batch(), self._spare_core)
+        return self._stager

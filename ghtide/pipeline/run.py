@@ -13,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ghtide.errors import GhtideError
-from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name, all_identified, follow, renames
 from ghtide.events.times import now
@@ -224,14 +223,15 @@ class _Schedule(Generic[Staged]):
 
     def _stream(self, job: Job) -> Iterator[_Read[Staged]]:
         """Reads in this process, so that each result can be committed before the next is read."""
-        sink = _SinkForEachResult(lambda: self._destination.open(job.unit, job.live))
+        sink = self._destination.open(job.unit, job.live, for_worker=False)
         for result in self._source.read(job, sink):
             yield self._learn_names(_Read(job, [(result, sink.finish())]))
 
     def _fill(self) -> bool:
         room = max(self._workers.window() - len(self._running), 0)
         for job in islice(self._jobs, room):
-            self._running.append(self._start(job, self._destination.open(job.unit, job.live)))
+            sink = self._destination.open(job.unit, job.live, for_worker=True)
+            self._running.append(self._start(job, sink))
         return bool(self._running)
 
     def _start(self, job: Job, sink: Sink[Staged]) -> _Task[Staged]:
@@ -275,28 +275,3 @@ class _Schedule(Generic[Staged]):
 
 def _read_unit(source: Source, job: Job, sink: Sink[Staged]) -> list[tuple[ReadResult, Staged]]:
     return [(result, sink.finish()) for result in source.read(job, sink)]
-
-
-class _SinkForEachResult(Generic[Staged]):
-    """Opens a new sink after each `finish`, since a commit may have come in between."""
-
-    def __init__(self, open_sink: Callable[[], Sink[Staged]]) -> None:
-        self._open_sink = open_sink
-        self._sink: Sink[Staged] | None = open_sink()
-
-    def add(
-        self,
-        events: list[Event],
-        extras: dict[str, str] | None = None,
-        live_from: datetime | None = None,
-    ) -> None:
-        self._sink = self._sink or self._open_sink()
-        self._sink.add(events, extras, live_from)
-
-    def retract(self) -> None:
-        if self._sink:
-            self._sink.retract()
-
-    def finish(self) -> Staged:
-        sink, self._sink = self._sink or self._open_sink(), None
-        return sink.finish()

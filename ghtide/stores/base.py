@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import msgspec
 
@@ -11,6 +11,9 @@ from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.renames import Name
 from ghtide.stores.ledger import Ledger, Receipt
+
+if TYPE_CHECKING:
+    from ghtide.sources.units import Unit
 
 Staged = TypeVar("Staged")
 """A destination's handle on events that it was given and has not committed."""
@@ -85,21 +88,8 @@ class Erasure(int):
         )
 
 
-class UnitId(Protocol):
-    """What a destination needs to know of a unit."""
-
-    @property
-    def source(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def hour(self) -> datetime | None: ...
-    @property
-    def version(self) -> str | None: ...
-
-
 class Sink(Protocol[Staged_co]):
-    """Takes the events of one `ReadResult`. The lake's can be sent to a worker."""
+    """Takes a unit's events, and hands them over after each `ReadResult`."""
 
     def add(
         self,
@@ -133,7 +123,7 @@ class Destination(Protocol[Staged]):
     def names(self) -> set[Name]:
         """Returns the names that watched repositories have been seen under."""
 
-    def ledger(self, units: Iterable[UnitId]) -> Ledger:
+    def ledger(self, units: Iterable["Unit"]) -> Ledger:
         """Returns a ledger that has at least the receipts of these units."""
 
     def bookmarks(self, source: str, repos: Iterable[str]) -> Iterator[tuple[str, list[Receipt]]]:
@@ -142,7 +132,7 @@ class Destination(Protocol[Staged]):
     def has_kept(self, receipt: Receipt, event_filter: Filter) -> bool:
         """Whether the reading that a receipt records need not be repeated for this filter."""
 
-    def open(self, unit: UnitId, live: bool) -> Sink[Staged]:
+    def open(self, unit: "Unit", live: bool, for_worker: bool) -> Sink[Staged]:
         """Returns a sink for a unit's events. `live` is false for a backfill."""
 
     def discard(self, staged: Staged) -> None:

@@ -93,7 +93,7 @@ def test_a_release_counts_once_and_hours_that_are_long_done_leave_the_ledger(
         archived(hour, event(hour), event(hour + 5, "ReleaseEvent", **release))
         hourly(hour)
     rows = map(json.loads, (repository.served() / ".ghtide/ledger.jsonl").read_text().splitlines())
-    assert {note["unit"] for kind, note in rows if kind == "ledger"} == {
+    assert {note["unit"] for kind, note in rows if kind == "ledger" and "hour" in note} == {
         hour_name(START + hour * HOUR) for hour in (1, 3)
     }
     assert len(members(repository.served())) == 4

@@ -34,7 +34,7 @@ class Stager:
     """Stages one unit. Events become Arrow rows by the megabyte, and row groups by the dozen."""
 
     def __init__(self, folder: Folder, batch: int, spare_core: bool = False) -> None:
-        self._folder, self._batch, self._spare_core = folder, batch, spare_core
+        self._folder, self.batch, self._spare_core = folder, batch, spare_core
         self._keys: set[str] = set()
         self._events: list[Event] = []
         self._event_bytes = 0
@@ -75,7 +75,7 @@ class Stager:
 
     def _convert(self) -> None:
         for month, events in _by_month(self._events).items():
-            self._rows[month].append(rows_of(events, self._batch, self._extras))
+            self._rows[month].append(rows_of(events, self.batch, self._extras))
         self._row_bytes += self._event_bytes
         self._events, self._event_bytes, self._extras = [], 0, {}
 
