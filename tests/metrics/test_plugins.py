@@ -7,7 +7,7 @@ from devtools.emulators import ROOT
 from ghtide.errors import GhtideError
 from ghtide.metrics import Point
 from ghtide.metrics.plugins import run_plugins
-from ghtide.metrics.scope import Scope
+from ghtide.metrics.series import Scope
 from tests.metrics.histories import APP, entry, load, record
 from tests.support.cli import cli
 from tests.support.docs import examples

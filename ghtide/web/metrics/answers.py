@@ -24,10 +24,13 @@ _one_at_a_time = threading.Lock()  # each takes all cores, and a large history's
 
 
 class Range(BaseModel):
+    """The time range that a request asks for."""
+
     start: str = Field("", alias="from", max_length=100, description="UTC: 2015-01-31, 90d")
     end: str = Field("", alias="to", max_length=100, description="the end, exclusive")
 
     def settings(self, site: Site, repos: Sequence[str]) -> Settings:
+        """The request as settings, with the server's rules for bots and excluded actors."""
         rule = site.settings.bot_rule()
         return Settings(
             start=self.start.strip() or None,
@@ -40,14 +43,18 @@ class Range(BaseModel):
 
 
 class Periods(Range):
+    """A time range, and the periods to divide it into."""
+
     by: Literal["", "day", "week", "month"] = Field("", description="the length of a period")
 
 
 def dashboard_of(site: Site, repo: str, asked: Periods, public: bool) -> Dashboard:
+    """The dashboard of a repository or an owner."""
     return _answer(site, dashboard, asked.settings(site, [repo]), asked.by or None, (), public)
 
 
 def rows_of(site: Site, repos: Sequence[str], asked: Range, by: str, public: bool) -> list[Row]:
+    """The ready-made metrics of some repositories together."""
     settings = asked.settings(site, repos)
     if not by:
         return _answer(site, _rows, settings, None, public)
@@ -58,10 +65,12 @@ def rows_of(site: Site, repos: Sequence[str], asked: Range, by: str, public: boo
 def rows_of_each(
     site: Site, repos: Sequence[str], asked: Range, public: bool
 ) -> dict[str, list[Row]]:
+    """The ready-made metrics of each repository or owner by itself."""
     return _answer(site, health_of_each, asked.settings(site, repos), public) if repos else {}
 
 
 def busiest_of(site: Site, most: int, public: bool) -> tuple[list[str], int]:
+    """The busiest repositories, and how many the lake has in all."""
     return _answer(site, busiest, most, public)
 
 
