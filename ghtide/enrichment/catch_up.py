@@ -22,6 +22,8 @@ _SECOND = timedelta(seconds=1)
 
 
 class Surveyed(NamedTuple):
+    """A repository with its most recently updated issues and pull requests."""
+
     id: int
     repo: str
     """Its present name, in lower case."""
@@ -29,6 +31,8 @@ class Surveyed(NamedTuple):
 
 
 class Cursor(msgspec.Struct, omit_defaults=True):
+    """How far a repository's issues, or its pull requests, have been fetched."""
+
     since: datetime
     """All that was last updated before this is stored."""
     total: int = 0
@@ -39,6 +43,8 @@ class Cursor(msgspec.Struct, omit_defaults=True):
 
 
 class Position(msgspec.Struct, omit_defaults=True):
+    """Where the next run resumes a repository's history."""
+
     repo_id: int
     start: datetime
     cursors: dict[Kind, Cursor]
@@ -47,6 +53,8 @@ class Position(msgspec.Struct, omit_defaults=True):
 
 
 class CatchUp:
+    """The work of bringing one repository's history up to date."""
+
     def __init__(
         self,
         session: Session,
@@ -69,6 +77,7 @@ class CatchUp:
 
     @property
     def is_due(self) -> bool:
+        """Whether anything is left to fetch."""
         return bool(self._position.again) or any(
             cursor.after or self._news(kind).items or cursor.total != self._totals[kind]
             for kind, cursor in self._position.cursors.items()
@@ -76,7 +85,7 @@ class CatchUp:
 
     @property
     def requests(self) -> float:
-        """How much was edited, and how many timelines are long, shows only later."""
+        """An estimate of the requests needed. Edits and long timelines show only later."""
         requests: float = ceil(len(self._position.again) / timelines.A_REQUEST)
         for kind, cursor in self._position.cursors.items():
             news = self._news(kind)
@@ -87,7 +96,7 @@ class CatchUp:
         return requests
 
     def outdated_in_survey(self) -> list[int]:
-        """These can be fetched ahead of `run`, together with those of other repositories."""
+        """The numbers that can be fetched before `run`, along with other repositories'."""
         return [
             item.number
             for kind, cursor in self._position.cursors.items()
@@ -96,10 +105,12 @@ class CatchUp:
         ]
 
     def note_ahead(self, number: int, found: History | Failed) -> None:
+        """Takes note of an item that was fetched before `run`."""
         self._note(number, found)
         self._fetched_ahead.add(number)
 
     def run(self) -> None:
+        """Fetches what failed before and what has changed, and finds what was deleted."""
         self._fetch(sorted(self._position.again))
         for kind, cursor in self._position.cursors.items():
             if cursor.after:

@@ -12,20 +12,19 @@ from ghtide.enrichment import issues
 from ghtide.enrichment.catch_up import JOB, CatchUp, Position, Surveyed
 from ghtide.enrichment.session import Session
 from ghtide.errors import TransientError
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name
+from ghtide.events.filter import Filter, Name
 from ghtide.sources.github import listings, repos, timelines
 from ghtide.sources.github.facts import GITHUB_OPENED
-from ghtide.sources.github.failures import GoneError, PrivateError, StopError
 from ghtide.sources.github.graphql import Failed, Node
 from ghtide.sources.github.listings import KINDS
-from ghtide.sources.github.timelines import Wanted
+from ghtide.sources.github.responses import GoneError, PrivateError, StopError
+from ghtide.sources.github.timelines import IssueRef
 
 log = logging.getLogger(__name__)
 
 _FIELDS = f"databaseId nameWithOwner isPrivate {listings.NEWEST}"
 _READ_AT_ONCE = 1000
-"""Repositories, from the lake."""
+"""How many repositories' stored items are read from the lake at a time."""
 _STORED = """
 SELECT repo_id, lower(repo), number, is_pull_request, CASE WHEN source = $source THEN updated_at END
 FROM issues
@@ -35,6 +34,7 @@ WHERE repo_id IN (SELECT unnest($ids))
 
 
 def fill_histories(session: Session) -> None:
+    """Fetches every issue and pull request of the watched repositories that has changed."""
     recorder, start = session.recorder, session.event_filter.start or GITHUB_OPENED
     earlier = {}
     for receipt in recorder.receipts(JOB):
@@ -51,7 +51,7 @@ def fill_histories(session: Session) -> None:
         return
 
     try:
-        for group, wanted in _sharing_a_request(_knowing_what_is_stored(session, due)):
+        for group, wanted in _group_into_requests(_with_stored_items(session, due)):
             _fetch_ahead(session, group, wanted)
             for member in group.values():
                 with session.attempt(JOB, member.repo):
@@ -62,7 +62,7 @@ def fill_histories(session: Session) -> None:
     _record_whole(session, names, work, start)
 
 
-def _knowing_what_is_stored(session: Session, due: list[CatchUp]) -> Iterator[CatchUp]:
+def _with_stored_items(session: Session, due: list[CatchUp]) -> Iterator[CatchUp]:
     for first in range(0, len(due), _READ_AT_ONCE):
         some = due[first : first + _READ_AT_ONCE]
         by_id, by_name = {one.id: one for one in some}, {one.repo: one for one in some}
@@ -74,10 +74,12 @@ def _knowing_what_is_stored(session: Session, due: list[CatchUp]) -> Iterator[Ca
         yield from some
 
 
-def _sharing_a_request(due: Iterator[CatchUp]) -> Iterator[tuple[dict[str, CatchUp], list[Wanted]]]:
-    """Repositories by name, with what the survey shows to be outdated in them."""
+def _group_into_requests(
+    due: Iterator[CatchUp],
+) -> Iterator[tuple[dict[str, CatchUp], list[IssueRef]]]:
+    """Groups of repositories whose outdated items fit one request, each with those items."""
     group: dict[str, CatchUp] = {}
-    wanted: list[Wanted] = []
+    wanted: list[IssueRef] = []
     for one in due:
         numbers = one.outdated_in_survey()
         if len(wanted) + len(numbers) > timelines.A_REQUEST:
@@ -88,7 +90,7 @@ def _sharing_a_request(due: Iterator[CatchUp]) -> Iterator[tuple[dict[str, Catch
     yield group, wanted
 
 
-def _fetch_ahead(session: Session, group: dict[str, CatchUp], wanted: list[Wanted]) -> None:
+def _fetch_ahead(session: Session, group: dict[str, CatchUp], wanted: list[IssueRef]) -> None:
     compare = any(number in group[repo].stored for repo, number in wanted)
     with suppress(TransientError):  # each repository then asks, and fails, on its own
         for batch in issues.fetch(session, JOB, wanted, compare):
@@ -109,7 +111,7 @@ def _record_whole(
 
 
 def _survey(session: Session) -> Iterator[tuple[str, Surveyed]]:
-    """One request tells of fifty repositories what has changed. Each comes with its listed name."""
+    """Each watched repository's listed name and newest items, at fifty repositories a request."""
     github, event_filter = session.github, session.event_filter
 
     def surveyed(node: Node) -> Surveyed:

@@ -56,7 +56,7 @@ class _Repository(NamedTuple):
         if not need.in_timelines:
             return Intervals()
         fetched = self.fetched.changes if need.older_items else self.fetched.openings
-        return fetched | Intervals([(0, self.born)])
+        return fetched | Intervals([(0, self.born)]) if self.born else fetched
 
 
 class HistoryCoverage:
@@ -92,15 +92,15 @@ class HistoryCoverage:
 
     def watched(self) -> Span | None:
         """From the first to the last time that was read or fetched for any of the repositories."""
-        archives = [*self._archive(LIFE_TYPES).values(), *self._archive(LIFE_TYPES, True).values()]
-        distinct = {id(archive): archive for archive in archives}
-        read = {key: archive.read.hull() for key, archive in distinct.items()}
-        watched, unwatched = set(), []
+        read: dict[int, Intervals] = {}
+        unwatched = []
         for repo in self._repos.values():
-            its = [read[id(self._archive_of(repo, LIFE_TYPES))], repo.fetched.openings]
-            watched.update(its)
-            if not any(its) and repo.first:
+            archive = self._archive_of(repo, LIFE_TYPES)
+            if id(archive) not in read:
+                read[id(archive)] = archive.read.hull()
+            if repo.first and not (read[id(archive)] or repo.fetched.openings):
                 unwatched.append(repo.first)
+        watched = [*read.values(), *(repo.fetched.openings for repo in self._repos.values())]
         for start, end in Intervals.union(watched).hull():
             return min([start, *unwatched]), end
         return None
@@ -159,9 +159,10 @@ class HistoryCoverage:
         if fetched and not archive.read & missing:
             return reasons
         reasons += archive.within(missing).warnings(advice=False)
-        for first, _ in archive.read.hull():
-            if missing.spans[0][0] < first:
-                reasons.append(f"the archive was read from {iso(utc(first))}")
+        watched = archive.read.hull()
+        if watched and missing - watched:
+            [(first, last)] = watched.times()
+            reasons.append(f"the archive was read from {iso(first)} to {iso(last)}")
         if need is LABELS and missing.spans[0][0] < need.since:
             reasons.append("the archive has no label events, so they are inferred")
         return reasons
@@ -171,30 +172,28 @@ class HistoryCoverage:
 
     def _flags(self, names: list[str]) -> str:
         """The flags that select these repositories, or else those of the filter."""
-        for entries in (names, sorted(self._filter.repos)):
-            if 0 < len(entries) <= _MOST_FLAGS and all(map(_is_entry, entries)):
-                return "".join(f" --repo {entry}" for entry in entries)
-        return ""
+        if not (0 < len(names) <= _MOST_FLAGS and all(map(_is_entry, names))):
+            names = sorted(self._filter.repos) if len(self._filter.repos) <= _MOST_FLAGS else []
+        return "".join(f" --repo {name}" for name in names)
 
     def _known_of(self, repo: _Repository, need: Need) -> Intervals:
         archive = self._archive_of(repo, need.types)
-        key = need, id(archive), repo.fetched, repo.born
+        key = need, id(archive), id(repo.fetched), repo.born
         if key not in self._known:
             self._known[key] = _usable(archive, need) | repo.known_without_archive(need)
         return self._known[key]
 
     def _archive_of(self, repo: _Repository, types: frozenset[str]) -> Coverage:
-        own = self._archive(types, by_name=True).get(repo.name.lower())
-        return own or self._archive(types)[repo.entry]
+        if repo.name.lower() in self._unlisted.repos:
+            return self._archive(types, by_name=True)[repo.name.lower()]
+        return self._archive(types)[repo.entry]
 
     def _archive(self, types: frozenset[str], by_name: bool = False) -> dict[str, Coverage]:
         """The archive's coverage of each entry of the filter, or else of each unlisted name."""
         if (types, by_name) not in self._archives:
             asked = replace(self._unlisted if by_name else self._filter, types=types)
-            if asked.repos:
-                found = gaps_by_repo(self._snapshot, asked)
-            else:
-                found = {} if by_name else {"": gaps(self._snapshot, asked)}
+            snapshot = self._snapshot
+            found = gaps_by_repo(snapshot, asked) if asked.repos else {"": gaps(snapshot, asked)}
             self._archives[types, by_name] = found
         return self._archives[types, by_name]
 
@@ -248,17 +247,20 @@ def _repositories(
             names_by_id[repository.id] |= repository.names & meaning.names
             entries_by_id[repository.id].add(meaning.entry)
 
-    repos, seen = [], set()
+    repos = []
+    seen: set[str] = set()
     rows = db.sql(_REPOSITORIES.format(items=items)).fetchall()
     for name, id, spellings, of_facts, born, first in rows:
         names = {*spellings, *names_by_id.get(id, ())}
         # Under a name that another repository had too, only stored facts show whose fetch it was.
         own = {one for one in names - hidden if id is None or ids_by_name[one] <= {id}}
-        entries = {*names, *map(owner_of, names), *entries_by_id.get(id, ())} & event_filter.repos
-        entry = max(entries or event_filter.repos or [""], key=lambda one: ("/" in one, one))
+        entry = ""
+        if event_filter.repos:
+            entries = event_filter.repos & {*names, *map(owner_of, names), *entries_by_id[id]}
+            entry = max(entries or event_filter.repos, key=lambda one: ("/" in one, one))
+            seen |= entries
         fetched = fetched_as(own.union(of_facts or ()))
         repos.append(_Repository(name, entry, fetched, born or 0, first))
-        seen |= entries
     for entry in event_filter.repos - seen:
         names = {entry} if "/" in entry else {one for one in histories if owner_of(one) == entry}
         repos.append(_Repository(entry, entry, fetched_as(names - hidden)))

@@ -100,7 +100,11 @@ def _figures(db: Database, periods: list[Period], end: int, brief: bool) -> dict
 def by_repo(db: Database, start: int, end: int) -> list[tuple[str, Figures]]:
     """A few figures of the range for each repository, the busiest first."""
     with _session(db, start, end, None) as session:
-        return list(_by_column(session, "FROM by_repo"))
+        repos = list(_by_column(session, "FROM by_repo"))
+    for _, found in repos:
+        unsure = found["merges_without_start", None].value
+        found["median_hours_to_merge", None].unsure = int(unsure or 0)
+    return repos
 
 
 @contextmanager

@@ -41,6 +41,7 @@ from ghtide.wording import counted
 log = logging.getLogger(__name__)
 
 _COMPARED = ("issues_opened", "pulls_opened", "pulls_merged", "median_hours_to_merge")
+_NO_FIGURE = Figure()
 _EXTENT = """
 SELECT min(first), max(last) + 1, (SELECT min(undated_from) FROM lives) FROM (
     SELECT min(least(created, closed, merged, updated)) AS first,
@@ -182,27 +183,32 @@ class Health:
         self, metrics: list[Metric], period: Period, found: Figures, repo: str | None = None
     ) -> Iterator[Row]:
         labels = sorted(label for _, label in found if label is not None)
-        merges_unknown = found.get(("merges_unknown", None), Figure()).value
+        merges_unknown = found.get(("merges_unknown", None), _NO_FIGURE).value
         # A period that --from or --to cuts is judged by the part that was asked for.
         start = max(period.start, self.start) if self._event_filter.start else period.start
         end = min(period.end, self.end) if self._event_filter.end else period.end
-        needs = {metric.need for metric in metrics}
-        known = {need: self.coverage.known(need, repo) for need in needs}
-        shares = {need: times.share(start, end) for need, times in known.items()}
+        by_need = {}
+        for need in {metric.need for metric in metrics}:
+            known = self.coverage.known(need, repo)
+            covered = int(known.share(start, end) * 10_000) / 10_000
+            knows_past = covered == 1 and known.share(BEGINNING, start) == 1
+            by_need[need] = covered, knows_past, self.coverage.fill(need, start, end, repo)
         for metric in metrics:
-            covered = int(shares[metric.need] * 10_000) / 10_000
+            covered, knows_past, fill = by_need[metric.need]
             is_covered = covered == 1 and not self._may_have_undated_closing(metric, end)
-            knows_waiting = is_covered and known[metric.need].share(BEGINNING, start) == 1
-            if metric.of_merges and merges_unknown:
+            knows_waiting = is_covered and knows_past
+            if (metric.of_merges and merges_unknown) or (metric.reach == "past" and not knows_past):
                 is_covered = False
             for label in labels if metric.name == IN_LABEL else [None]:
-                figure = found.get((metric.name, label)) or Figure(0 if metric.is_count else None)
+                figure = found.get((metric.name, label), _NO_FIGURE)
                 value = figure.value and round(figure.value, 4)
                 is_whole = is_covered and not figure.unsure
-                if is_whole:
-                    basis = self._basis(metric, start, end, value, found)
-                    is_whole = known[metric.need].share(*basis) == 1
+                if is_whole and metric.reach in ("future", "last_release"):
+                    beyond = self._beyond(metric, start, end, value, found)
+                    is_whole = self.coverage.known(metric.need, repo).share(*beyond) == 1
                 status = _status(is_whole, bool(value) if metric.is_count else value is not None)
+                if metric.is_count and not value:
+                    value = 0 if is_whole else None
                 waiting, waiting_status = None, None
                 if metric.has_waiting:
                     waiting_status = _status(knows_waiting, bool(figure.waiting))
@@ -211,11 +217,11 @@ class Health:
                     period.start,
                     metric.name,
                     label,
-                    None if status == "unknown" else value,
+                    value,
                     waiting,
                     status,
                     covered,
-                    None if is_whole else self.coverage.fill(metric.need, start, end, repo),
+                    None if is_whole else fill,
                     waiting_status,
                 )
 
@@ -225,18 +231,14 @@ class Health:
             return False
         return bool(self._undated_from < (self.end if metric.reach == "future" else end))
 
-    def _basis(
+    def _beyond(
         self, metric: Metric, start: int, end: int, value: float | None, found: Figures
     ) -> Span:
-        """The range on which a period's value rests, which may reach beyond the period."""
-        if metric.reach == "past":
-            return BEGINNING, end
+        """The range after or before its period on which a value also rests."""
         if metric.reach == "future":  # the waits are followed until half of them have ended
-            return start, self.end if value is None else min(self.end, end + int(3600 * value))
-        if metric.reach == "last_release":
-            previous = found.get(("previous_release", None), Figure()).value
-            return min(start, int(previous or start)), end
-        return start, end
+            return end, self.end if value is None else min(self.end, end + int(3600 * value))
+        previous = found.get(("previous_release", None), _NO_FIGURE).value
+        return int(previous or start), start
 
     def warnings(self) -> list[str]:
         """What the figures of the range may lack, and the commands that would fill it."""

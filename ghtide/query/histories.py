@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 from math import log
 from typing import NamedTuple
 
+from ghtide.events.filter import one_of
 from ghtide.events.names import REPO_OR_OWNER
-from ghtide.events.pushdown import one_of
 from ghtide.intervals import Intervals, Span, seconds
 from ghtide.query.database import connect
 from ghtide.sources.github.facts import GITHUB_OPENED

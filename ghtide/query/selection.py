@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from ghtide.config import Settings
 from ghtide.coverage.messages import NO_MESSAGES, filtered_blindly
 from ghtide.coverage.model import Coverage, Fact, coverage, coverage_by_repo
-from ghtide.events.filter import Filter, follow
+from ghtide.events.filter import Filter, follow, name_conditions, type_conditions
 from ghtide.events.names import Choice, Meaning
-from ghtide.events.pushdown import name_conditions, type_conditions
 from ghtide.query.database import Database, connect
 from ghtide.query.followed import as_kept
 from ghtide.query.names import look_up

@@ -13,10 +13,8 @@ from ghtide.search.coverage import search_warnings
 from ghtide.search.matches import page_of_matches
 from ghtide.search.terms import excerpt, parse_places
 from ghtide.web.charts import Chart, Period, Series
-from ghtide.web.pages import render
-from ghtide.web.problems import describe
-from ghtide.web.queries import Paged, Search
-from ghtide.web.site import ThisSite
+from ghtide.web.dependencies import Paged, Search, ThisSite
+from ghtide.web.responses import describe_error, render
 from ghtide.web.templating import link
 
 router = APIRouter(include_in_schema=False)
@@ -52,7 +50,7 @@ def search(request: Request, asked: Annotated[_Asked, Query()], site: ThisSite) 
         places = parse_places(asked.within)
         found = site.searcher.read(read) if asked.q and stocked else None
     except (UsageError, TransientError) as error:  # shown under the form, with what was typed
-        status, problem = describe(error)
+        status, problem = describe_error(error)
     shown = {"found": found, "problem": problem, "places": places, "stocked": stocked}
     return render(request, "search.html", status, asked=asked, **shown)
 

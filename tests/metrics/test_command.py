@@ -22,6 +22,9 @@ def test_the_ready_made_metrics_need_no_setup(secp):
     )
     outcome = cli(*asked)
     assert re.search(r"^pulls_merged +172 +incomplete", outcome.out, re.MULTILINE)
+    assert re.search(
+        r"^median_hours_to_merge +[\d.]+ +\d+\+ +incomplete", outcome.out, re.MULTILINE
+    )
     assert re.search(r"^releases +\? +unknown", outcome.out, re.MULTILINE)
     assert "'ghtide enrich history --repo bitcoin-core/secp256k1' would fill it" in outcome.err
     cli(*asked, "--by", "Month", "-o", "health.csv")

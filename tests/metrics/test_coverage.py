@@ -95,6 +95,7 @@ def test_an_owner_has_all_that_its_repositories_have_and_each_keeps_its_coverage
         "acme/app": (31, "complete", None),
         "acme/lib": (1, "incomplete", "ghtide enrich history --repo acme/lib"),
     }
+    assert [row.value for row in dict(owner.repos)["acme/app"]] == [31, 0, 0, None]
     assert owner.warnings[0].startswith("the history of acme/lib is ")
 
 
@@ -106,6 +107,15 @@ def test_one_repository_may_be_fetched_and_another_read_from_the_archive():
     assert figure(both, "issues_opened") == (2, "complete")
     # The owner may have other repositories, for which that hour was not read.
     assert figure(both.replace(repos=["acme"]), "issues_opened") == (2, "incomplete")
+
+
+def test_the_table_of_repositories_doubts_a_median_that_their_own_pages_doubt():
+    merged = {"number": 7, "state": "closed", "merged": True}
+    read_hour(archived(9, "PullRequest", "closed", pull_request=merged), whole=True)
+    hour = APP.replace(start=HOUR_0, end=HOUR_0 + HOUR)
+    shown = dashboard(Lake.open(APP.store).snapshot, hour, None)
+    [(_, [*_, median])] = shown.repos
+    assert median.coverage == shown.totals[median.metric].coverage == "unknown"
 
 
 def test_an_event_has_the_coverage_of_its_own_repository():

@@ -1,25 +1,31 @@
 """What a request asks of the metrics, and the answers, kept until the lake changes."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
+from fastapi import FastAPI
 from pydantic import BaseModel, Field
 
 from ghtide.config import Settings
+from ghtide.errors import GhtideError
 from ghtide.events.times import floor_hour, now
 from ghtide.metrics.catalogue import Row
 from ghtide.metrics.health import health_of, health_of_each
 from ghtide.metrics.history import busiest
 from ghtide.query.deadline import time_limit
+from ghtide.query.histories import fetched_histories
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.web.dashboard import Dashboard, dashboard
-from ghtide.web.site import Site
+from ghtide.web.dependencies import Site
 
 T = TypeVar("T")
 
 _KEPT = 256
+_MOST_WARM = 5
+_QUIET_SECONDS = 5
 _one_at_a_time = threading.Lock()  # each takes all cores, and a large history's memory
 
 
@@ -94,3 +100,43 @@ def _kept(*question: Any) -> Any:
 @lru_cache(maxsize=8)  # for those who waited while another asked the same
 def _worked_out(snapshot: Snapshot, hour: object, work: Callable[..., Any], *arguments: Any) -> Any:
     return work(snapshot, *arguments)
+
+
+class CacheWarmer:
+    """Computes the dashboards that were last viewed, or at first those with fetched histories."""
+
+    def __init__(self, site: Site, public: bool) -> None:
+        self._site, self._public = site, public
+        self._viewed: list[str] = []
+        self.stopped = threading.Event()
+
+    def viewed(self, subject: str) -> None:
+        """Puts a dashboard first among those to keep warm."""
+        self._viewed = list(dict.fromkeys([subject, *self._viewed]))[:_MOST_WARM]
+
+    def run(self) -> None:
+        """Warms the cache for each new snapshot, a restored one too, until `stopped` is set."""
+        seen = done = None
+        default = Periods.model_validate({})
+        while not self.stopped.is_set():
+            with suppress(GhtideError, OSError):  # whoever opens the page is told
+                latest = self._site.lake.snapshot()
+                if latest is not done and seen in (None, latest):  # not while a run still commits
+                    done = latest
+                    for subject in self._viewed or list(fetched_histories(latest))[:_MOST_WARM]:
+                        if not self.stopped.is_set():
+                            dashboard_of(self._site, subject, default, self._public)
+                seen = latest
+            self.stopped.wait(_QUIET_SECONDS)
+
+
+@asynccontextmanager
+async def warming_cache(app: FastAPI) -> AsyncIterator[None]:
+    """Runs a `CacheWarmer` for as long as the server does."""
+    warmer = CacheWarmer(app.state.site, app.state.access.is_public("metrics"))
+    app.state.cache_warmer = warmer
+    thread = threading.Thread(target=warmer.run, daemon=True)
+    thread.start()
+    yield
+    warmer.stopped.set()
+    thread.join(_QUIET_SECONDS)

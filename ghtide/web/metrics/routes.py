@@ -12,8 +12,7 @@ from ghtide.events.names import parse_repo
 from ghtide.metrics.catalogue import as_table
 from ghtide.metrics.prometheus import CONTENT_TYPE, exposition
 from ghtide.query.formats import write_rows
-from ghtide.web.answers import MEDIA_TYPES, PROBLEMS
-from ghtide.web.metrics.ahead import working_ahead
+from ghtide.web.dependencies import ThisSite
 from ghtide.web.metrics.answers import (
     Periods,
     Range,
@@ -21,11 +20,11 @@ from ghtide.web.metrics.answers import (
     dashboard_of,
     rows_of,
     rows_of_each,
+    warming_cache,
 )
-from ghtide.web.pages import render
-from ghtide.web.site import ThisSite
+from ghtide.web.responses import MEDIA_TYPES, PROBLEMS, render
 
-router = APIRouter(lifespan=working_ahead)
+router = APIRouter(lifespan=warming_cache)
 
 _MOST_OWNERS, _MOST_REPOS = 24, 200
 _EXPOSED = 20
@@ -92,6 +91,6 @@ def dashboard(
     """The dashboard of a repository or an owner."""
     board = dashboard_of(site, parse_repo(subject), asked, request.state.public)
     if not board.is_empty:
-        request.app.state.dashboards_ahead.viewed(board.subject)
+        request.app.state.cache_warmer.viewed(board.subject)
     status = 404 if board.is_empty else 200
     return render(request, "metrics/dashboard.html", status, board=board, asked=asked)

@@ -1,2 +1,0 @@
-# MOVED: ghtide.metrics.series
-from ghtide.metrics.series import Scope as Scope
