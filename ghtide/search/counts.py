@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ghtide.events.filter import Filter
 from ghtide.events.times import Unit, floor_period, next_period, period_starts, unit_for, utc
 from ghtide.intervals import Intervals, seconds
-from ghtide.query.selection import View, where
+from ghtide.query.selection import where
 from ghtide.search.corpus import Corpus
 from ghtide.search.coverage import known_times, stored_span
 from ghtide.search.matches import matches
@@ -128,7 +128,3 @@ def unlisted(corpus: Corpus, event_filter: Filter) -> Unlisted:
         pushes=sum(row["pushes"] for row in hours),
         blind_hours=[utc(row["hour"]) for row in hours if row["pushes"]],
     )
-
-
-def view_of(terms: Terms) -> View:
-    return "commits" if terms.places == {"message"} else "events"
