@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ghtide.action.git import Checkout, GitError
+from ghtide.action.git import Checkout, GitError, set_up_pages
 from ghtide.action.inputs import Inputs, read_inputs
-from ghtide.action.pages import set_up_pages
 from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.feed.pages.folder import ROOT
 from ghtide.feed.pages.layout import Layout

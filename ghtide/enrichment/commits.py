@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ghtide.coverage import NO_MESSAGES, filtered_blindly
+from ghtide.coverage.messages import NO_MESSAGES, filtered_blindly
 from ghtide.enrichment.session import Session
 from ghtide.events.event import Event
 from ghtide.query.selection import where

@@ -2,25 +2,26 @@
 
 import logging
 from collections import deque
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import uuid4
 
 import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from msgspec.structs import replace
-from pyoxigraph import NamedNode
+from pyoxigraph import Literal, NamedNode
 
 from ghtide.config import Settings
 from ghtide.events.filter import Filter
 from ghtide.events.releases import release_key
-from ghtide.feed import site
 from ghtide.feed.activities import POSITION, Activity, describe, iri_of, is_by
 from ghtide.feed.bookmark import Bookmark, events_after, private_keys_after
-from ghtide.feed.pages.folder import Folder, open_folder
-from ghtide.feed.pages.known import KnownMembers
+from ghtide.feed.pages.folder import SIGNATURE, Folder, open_folder
 from ghtide.feed.pages.layout import Layout
-from ghtide.feed.pages.state import LAKE, kept_feed, next_feed
+from ghtide.feed.pages.state import LAKE, KnownMembers, kept_feed, next_feed
 from ghtide.feed.pages.writer import Writer
+from ghtide.feed.rdf.graph import time_literal
 from ghtide.query.selection import selected, warnings
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.reader import reading
@@ -34,6 +35,17 @@ _ENTRIES = 100
 _RELEASES = 500
 _TICK = timedelta(milliseconds=1)
 _NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+
+_COLLECTION = "<root.ttl#stream>"
+
+_templates = Environment(
+    loader=PackageLoader("ghtide.feed"),
+    autoescape=select_autoescape(),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.filters["time"] = lambda time: time_literal(time).value
 
 
 class Publication(msgspec.Struct, frozen=True):
@@ -113,7 +125,7 @@ class _Publisher:
         self._before = folder.require("published", _Published) if kept else _Published(uuid4().urn)
         feed = next_feed(kept, LAKE, layout, str(POSITION))
         self._base_url = feed.layout.base_url
-        self._writer = Writer(folder, feed, site.COLLECTION, rising=POSITION)
+        self._writer = Writer(folder, feed, _COLLECTION, rising=POSITION)
         last = self._before.bookmark
         changes = last.changes_in(snapshot)
         self._published_batch = last.published_batch(changes, event_filter)
@@ -173,8 +185,8 @@ class _Publisher:
         chosen = printable(title) if title else self._before.title
         repos = sorted(self._forgotten.mask(self._event_filter).repos)
         shown = chosen or (f"GitHub events in {some(repos)}" if repos else "GitHub events")
-        self._writer.save(site.description(shown))
-        site.write_site(
+        self._writer.save(_stream_description(shown))
+        _write_site(
             self._folder,
             list(reversed(self._newest)),
             id=self._before.id,
@@ -195,3 +207,35 @@ class _Publisher:
             self._folder.store("published", after)
             self._folder.commit()
         return self._writer.members
+
+
+def _stream_description(title: str) -> str:
+    """The Turtle that describes a published lake's stream in its root page."""
+    return _templates.get_template("stream.ttl").render(title=Literal(title))
+
+
+def _write_site(
+    folder: Folder,
+    newest_first: Sequence[Activity],
+    *,
+    id: str,
+    title: str,
+    members: int,
+    updated: datetime,
+    base_url: str | None,
+) -> None:
+    """Writes atom.xml and index.html, unless files of someone else have those names."""
+    for name in ("atom.xml", "index.html"):
+        if not folder.is_free(name):
+            log.warning("leaving %s as it is, since ghtide did not write it", folder.root / name)
+            continue
+        text = _templates.get_template(name).render(
+            signature=SIGNATURE,
+            id=id,
+            title=title,
+            count=counted(members, "event"),
+            updated=updated,
+            base_url=base_url or "",
+            activities=newest_first,
+        )
+        folder.write(name, text)

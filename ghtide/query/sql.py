@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from ghtide.config import Settings
-from ghtide.coverage import NO_MESSAGES
+from ghtide.coverage.messages import NO_MESSAGES
 from ghtide.errors import UsageError
 from ghtide.io.files import output_file
 from ghtide.query import types

@@ -10,7 +10,7 @@ import msgspec
 from pyoxigraph import Quad, RdfFormat, parse
 
 from ghtide.errors import GhtideError
-from ghtide.feed.rdf.terms import to_lines
+from ghtide.feed.rdf.graph import to_lines
 from ghtide.feed.remote.fetch import JSON_LD, MOST_BYTES, Answer, Link
 from ghtide.io.http import linked
 

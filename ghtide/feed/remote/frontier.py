@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from ghtide.feed.pages.folder import STATE, Folder
-from ghtide.feed.pages.known import scratch_database
+from ghtide.feed.pages.state import scratch_database
 from ghtide.feed.remote.fetch import Answer, Link
 from ghtide.io.http import Validators
 

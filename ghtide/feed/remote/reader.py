@@ -6,9 +6,8 @@ from functools import cached_property, lru_cache, partial
 from pyoxigraph import BlankNode, NamedNode, Quad, RdfFormat
 
 from ghtide.errors import GhtideError, TransientError
-from ghtide.feed.rdf.graph import Graph
+from ghtide.feed.rdf.graph import Graph, Node, Term, term
 from ghtide.feed.rdf.members import Extract, Extractor, Member
-from ghtide.feed.rdf.terms import Node, Term, term
 from ghtide.feed.remote.documents import MOST_STATEMENTS, format_of, statements
 from ghtide.feed.remote.fetch import Answer, Downloads, Fetcher, Link
 

@@ -9,8 +9,7 @@ import msgspec
 from pyoxigraph import NamedNode, Quad
 
 from ghtide.errors import GhtideError, TransientError, UsageError
-from ghtide.feed.rdf.graph import Graph, Labels
-from ghtide.feed.rdf.terms import SUBSET, Term, from_turtle, term, to_turtle
+from ghtide.feed.rdf.graph import SUBSET, Graph, Labels, Term, from_turtle, term, to_turtle
 from ghtide.feed.remote.fetch import Link
 from ghtide.feed.remote.reader import Reader, RemotePage, is_fetchable
 from ghtide.wording import some

@@ -9,9 +9,9 @@ from msgspec.structs import asdict
 
 from ghtide.rankings import stored
 from ghtide.rankings.directory import places_of
+from ghtide.rankings.places.gazetteer import key
 from ghtide.rankings.places.geocoder import Geocoder
 from ghtide.rankings.places.place import Place
-from ghtide.rankings.places.text import key
 
 _PLACES = pa.schema(
     {
