@@ -23,7 +23,7 @@ from ghtide.coverage.following import (
 )
 from ghtide.coverage.messages import NO_MESSAGES, lacks_messages
 from ghtide.coverage.model import coverage
-from ghtide.coverage.readings import group_readings
+from ghtide.coverage.readings import group_readings, hours_cut
 from ghtide.errors import TransientError
 from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
@@ -289,11 +289,13 @@ def _first_new_hour(ledger: Ledger, as_wide: set[str], start: datetime) -> datet
 
 def _follow(draft: Plan, source: ArchiveSource) -> Plan:
     """The new hours, and then the older ones that are lacking, each oldest first."""
-    ledger, request, newest = draft.ledger, draft.request, latest_hour()
+    ledger, request = draft.ledger, draft.request
     assert draft.new_from is not None
     event_filter = request.forgotten.mask(draft.event_filter)
     wanted = lacking_hours(ledger, event_filter, request.hooks, draft.followed)
-    wanted |= _fruitless_hours(draft, source) | draft.followed & Intervals.of_hours([newest])
+    wanted |= _fruitless_hours(draft, source)
+    # Sites differ in the hour that they file an event under, so a change of site overlaps by one.
+    wanted |= (draft.followed - hours_cut(ledger)) & Intervals.of_hours([draft.new_from - HOUR])
     if request.replay:
         wanted |= _last_hours_read(draft)
     plan = _with_units(draft, source.units(wanted.hours()))

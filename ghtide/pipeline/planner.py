@@ -101,17 +101,20 @@ class _Planner:
             )
             return None if is_waiting else unit
         has_failed_here = own and not (own[-1].state == "done" and own[-1].seen)
-        if unit.fallback and has_failed_here and not self._is_backing_off(own):
+        if unit.fallback and has_failed_here and not self._must_wait(own):
             return replace(unit, fallback=None, optional=True)
         return None
 
     def _is_backing_off(self, history: list[Receipt]) -> bool:
-        """A range that is asked for is always tried. Following waits longer after each failure."""
-        if not self._request.live or len(history) < EAGER_LOOKS or not _is_fruitless(history[-1]):
+        fruitless = list(filter(_is_fruitless, history))
+        return self._must_wait(fruitless) and history[-1] is fruitless[-1]
+
+    def _must_wait(self, looks: list[Receipt]) -> bool:
+        """A range that is asked for is always tried. Following waits longer after each look."""
+        if not self._request.live or len(looks) < EAGER_LOOKS:
             return False
-        looks = sum(map(_is_fruitless, history))
-        wait = min(HOUR * 2 ** min(looks - EAGER_LOOKS, 10), _LONGEST_WAIT)
-        return looks >= EAGER_LOOKS and now() < history[-1].read_at + wait
+        wait = min(HOUR * 2 ** min(len(looks) - EAGER_LOOKS, 10), _LONGEST_WAIT)
+        return now() < looks[-1].read_at + wait
 
 
 def _is_fruitless(receipt: Receipt) -> bool:
