@@ -53,8 +53,8 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_public_name_is_typed_documented_and_importable():
-    typed = re.findall(r"from \S+ import \w+ as (\w+)", text_of("ghtide/__init__.py"))
-    assert typed == ghtide.__all__
+    typed = re.findall(r"from \S+ import \w+ as (\w+)", text_of("ghtide/__init__.pyi"))
+    assert sorted(typed) == ghtide.__all__
     assert {"run", "Settings", *typed} <= set(dir(ghtide))
     assert not hasattr(ghtide, "rnu")
     page = text_of("docs/python.md")

@@ -103,7 +103,7 @@ ANY_HOUR = st.integers(0, 30)
 
 class Users(RuleBasedStateMachine):
     site: Site
-    tally = Counter()
+    tally: Counter
 
     def __init__(self):
         super().__init__()
@@ -285,6 +285,7 @@ class Users(RuleBasedStateMachine):
 
 
 def test_users_may_do_anything_in_any_order():
+    Users.tally = Counter()
     with Site(".") as Users.site:
         run_state_machine_as_test(
             Users, settings=settings(max_examples=EXAMPLES, stateful_step_count=14)

@@ -1,0 +1,55 @@
+# The public API. Type checkers read this list, and so does __init__.py.
+
+from .cloud.cost import cost as cost
+from .cloud.dead_letters import dead_letters as dead_letters
+from .cloud.dead_letters import discard_dead_letters as discard_dead_letters
+from .cloud.dead_letters import replay_dead_letters as replay_dead_letters
+from .cloud.extractor import extract as extract
+from .cloud.process import process as process
+from .config import Settings as Settings
+from .config import load_settings as load_settings
+from .demo import run_demo as run_demo
+from .enrichment.jobs import enrich as enrich
+from .enrichment.jobs import enrich_commits as enrich_commits
+from .enrichment.jobs import enrich_events as enrich_events
+from .enrichment.jobs import enrich_history as enrich_history
+from .enrichment.jobs import enrich_profiles as enrich_profiles
+from .errors import GhtideError as GhtideError
+from .errors import TransientError as TransientError
+from .errors import UsageError as UsageError
+from .events.event import Commit as Commit
+from .events.event import Event as Event
+from .feed.pages.layout import Layout as Layout
+from .feed.publish import publish as publish
+from .feed.replicate import replicate as replicate
+from .local import forget as forget
+from .local import plan as plan
+from .local import run as run
+from .metrics.count import Count as Count
+from .metrics.count import count as count
+from .metrics.health import health as health
+from .metrics.influx import Influx as Influx
+from .metrics.plugins import run_plugins as run_plugins
+from .metrics.sink import write_health as write_health
+from .metrics.sink import write_series as write_series
+from .pipeline.hooks import DROP as DROP
+from .pipeline.hooks import HookResult as HookResult
+from .pipeline.hooks import Processor as Processor
+from .query.caught import caught as caught
+from .query.export import export as export
+from .query.sql import sql as sql
+from .query.status import status as status
+from .query.verify import verify as verify
+from .rankings.importing import import_file as import_file
+from .rankings.places.geocoder import geocode as geocode
+from .rankings.queries import languages as languages
+from .rankings.queries import rank as rank
+from .rankings.queries import rank_user as rank_user
+from .search.ask import count_matches as count_matches
+from .search.ask import search_text as search_text
+from .setup.doctor import doctor as doctor
+from .setup.init import init as init
+from .web.rankings.static_site import write_site as write_site
+from .web.server import serve as serve
+
+__version__: str
