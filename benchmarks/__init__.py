@@ -3,6 +3,8 @@
 To measure another commit with these same benchmarks, run them from its checkout:
 
     PYTHONPATH=/path/to/this/checkout python -P -m benchmarks.everywhere
+
+The area `metrics` writes its lakes through ghtide's internals, so it needs that commit's own copy.
 """
 
 import os
