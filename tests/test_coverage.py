@@ -77,6 +77,12 @@ def test_a_fuller_copy_that_another_filter_read_outdates_the_hour():
     assert coverage(ledger, known["acme"]).complete.hours() == [NOON]
 
 
+def test_a_bad_record_that_a_prefilter_counts_as_seen_outdates_nothing():
+    known = {"all": Filter(), "acme": Filter(repos=frozenset({"acme"}))}
+    ledger = Ledger([read(bad=1), read(filter="acme", seen=25_001)], known)
+    assert coverage(ledger, Filter()).complete.hours() == [NOON]
+
+
 def test_retention_cuts_only_the_readings_that_came_before_it():
     early, late = NOON + 10 * HOUR, NOON + 20 * HOUR
     receipts = [read(NOON + n * HOUR, read_at=early) for n in range(3)] + [read(read_at=late)]

@@ -54,7 +54,9 @@ def describe_lack(ledger: Ledger, event_filter: Filter, lacking: Intervals) -> l
     if not lacking:
         return []
     [(start, end)] = lacking.hull().times()
-    found = coverage(ledger, replace(event_filter, start=start, end=end)).within(lacking)
+    hours = set(lacking.hours())
+    of_those = Ledger([one for one in ledger.receipts if one.hour in hours], ledger.filters)
+    found = coverage(of_those, replace(event_filter, start=start, end=end)).within(lacking)
     reasons = found.warnings("unread", "missing", "failed", "narrower", "hooks", advice=False)
     command = f"ghtide run --from {start:%Y-%m-%d-%H} --to {end:%Y-%m-%d-%H}"
     advice = f"with the same source and filter, '{command}' reads what there is of them"

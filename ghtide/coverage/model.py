@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from ghtide.coverage.readings import Reading, Readings, group_readings, hours_of
 from ghtide.events.filter import Filter
-from ghtide.events.repositories import is_listed, owner_of
+from ghtide.events.repositories import owner_of
 from ghtide.events.times import NO_MESSAGES_FROM, floor_hour, iso, now
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.intervals import Intervals
@@ -213,7 +213,7 @@ def _coverage_by_group(
     """The coverage of each group of entries that the ledger treats alike."""
     if fact == "messages":
         event_filter = replace(event_filter, types=frozenset({"PushEvent"}))
-    readings = group_readings(ledger)
+    readings = group_readings(ledger, judge_thin=True)
     tried = Intervals.union(readings.values())
     wanted = _hours_asked(event_filter, tried)
     failed = Intervals.union(hours for one, hours in readings.items() if one.state == "failed")
@@ -310,7 +310,7 @@ def _held_hours(
     hours: dict[str, list[datetime]] = defaultdict(list)
     for held in ledger.dead_letters:
         repo = (held.repo or "").lower()
-        if held.created_at and event_filter.admits(held.type or "", repo, held.actor, held.repo_id):
+        if event_filter.admits(held.type, repo, held.actor, held.repo_id):
             # Under another name than the filter's, it could be any entry's.
             for entry in event_filter.repos & {repo, owner_of(repo)} or [""]:
                 hours[entry].append(floor_hour(held.created_at))
@@ -388,34 +388,50 @@ def _repo_groups(
 
     An owner, or a filter without entries, has a part for each name that some reading left out.
     """
-    left_out = {name for one in recorded.values() for name in one.exclude_repos}
-    left_out = {name for name in left_out if not is_listed(name, event_filter.exclude_repos)}
-    names_of_owner = defaultdict(list)
-    for name in left_out:
-        names_of_owner[owner_of(name)].append(name)
+    left_out = frozenset(name for one in recorded.values() for name in one.exclude_repos)
+    left_out -= _listed(left_out, event_filter.exclude_repos)
+    entries = event_filter.repos - _listed(event_filter.repos, event_filter.exclude_repos)
+    names = event_filter.repos | left_out if left_out else event_filter.repos
 
-    unlisted = frozenset(id for id, one in recorded.items() if not one.repos)
-    listing, excluding = defaultdict(set), defaultdict(set)
-    names = {*event_filter.repos, *left_out}
-    names |= {owner_of(name) for name in names}
+    # Sets are split whole, since a watch-list has thousands of names and few that differ.
+    by_keepers: dict[frozenset[str], frozenset[str]] = {frozenset(): names}
     for id, one in recorded.items():
-        for name in one.repos & names:
-            listing[name].add(id)
-        for name in one.exclude_repos & names:
-            excluding[name].add(id)
-
-    def keeping(name: str) -> frozenset[str]:
-        owner = owner_of(name)
-        return (unlisted | listing[name] | listing[owner]) - excluding[name] - excluding[owner]
+        kept = _listed(names, one.repos) if one.repos else names
+        kept -= _listed(names, one.exclude_repos)
+        halves = (
+            half
+            for keepers, alike in by_keepers.items()
+            for half in ((keepers | {id}, alike & kept), (keepers, alike - kept))
+        )
+        by_keepers = {keepers: alike for keepers, alike in halves if alike}
 
     if not event_filter.repos:
-        return {frozenset([unlisted, *map(keeping, left_out)]): []}
-    groups = defaultdict(list)
-    for entry in sorted(event_filter.repos):
-        is_wanted = not is_listed(entry, event_filter.exclude_repos)
-        parts = [entry, *names_of_owner.get(entry, ())] if is_wanted else []
-        groups[frozenset(map(keeping, parts))].append(entry)
-    return groups
+        unlisted = frozenset(id for id, one in recorded.items() if not one.repos)
+        return {frozenset([unlisted, *(keepers for keepers, its in by_keepers.items() if its)]): []}
+    divided = entries & _by_owner(left_out).keys()
+    groups: dict[frozenset[frozenset[str]], list[str]] = defaultdict(list)
+    for keepers, alike in by_keepers.items():
+        groups[frozenset([keepers])] += (alike & entries) - divided
+    for owner in divided:
+        parts = {owner, *_by_owner(left_out)[owner]}
+        groups[frozenset(ids for ids, alike in by_keepers.items() if alike & parts)].append(owner)
+    groups[frozenset()] += event_filter.repos - entries
+    return {keepers: alike for keepers, alike in groups.items() if alike}
+
+
+def _listed(names: frozenset[str], entries: frozenset[str]) -> frozenset[str]:
+    """Those of the names that the entries have, or whose owner they have."""
+    by_owner = _by_owner(names)
+    owned = (by_owner[owner] for owner in entries.intersection(by_owner)) if entries else ()
+    return (names & entries).union(*owned)
+
+
+@lru_cache(maxsize=8)
+def _by_owner(names: frozenset[str]) -> dict[str, list[str]]:
+    by_owner = defaultdict(list)
+    for name in names:
+        by_owner[owner_of(name)].append(name)
+    return dict(by_owner)
 
 
 def _partial_files(ledger: Ledger, event_filter: Filter) -> tuple[str, ...]:

@@ -35,11 +35,11 @@ class Reading(NamedTuple):
 Readings = dict[Reading, Intervals]
 
 
-@lru_cache(maxsize=2)
-def group_readings(ledger: Ledger) -> Readings:
-    """The hours of each kind of reading in the ledger."""
+@lru_cache(maxsize=4)
+def group_readings(ledger: Ledger, judge_thin: bool = False) -> Readings:
+    """The hours of each kind of reading. Judging which are thin takes as long as all the rest."""
     by_hour = receipts_by_hour(ledger.receipts)
-    thin = _thin_copies(by_hour)
+    thin = _thin_copies(by_hour) if judge_thin else {}
     hours: dict[tuple[object, ...], list[datetime]] = defaultdict(list)
     for hour, receipts in by_hour.items():
         halves = halves_of(hour, receipts) if hour in DOUBLED_HOURS else None
@@ -109,7 +109,7 @@ def halves_of(hour: datetime, receipts: list[Receipt]) -> dict[tuple[str, str], 
 
 def _is_outdated(receipt: Receipt, later: list[Receipt]) -> bool:
     unit = receipt.source, receipt.unit
-    return any(one.seen > receipt.seen and (one.source, one.unit) == unit for one in later)
+    return any((one.source, one.unit) == unit and one.outdates(receipt) for one in later)
 
 
 def fullest_copies(by_hour: dict[datetime, list[Receipt]]) -> dict[datetime, Receipt]:

@@ -126,10 +126,11 @@ def _is_fruitless(receipt: Receipt) -> bool:
 
 def _current(history: list[Receipt], version: str | None) -> list[Receipt]:
     """The whole readings of this version of a unit, unless a later one found more events."""
-    current, most_seen = [], 0
-    for receipt in reversed(history):
-        is_whole = receipt.state == "done" and receipt.version == version
-        if is_whole and (version or receipt.seen >= most_seen):
-            current.append(receipt)
-        most_seen = max(most_seen, receipt.seen)
-    return current
+    if len(history) == 1:  # as for nearly every hour
+        return history if (history[0].state, history[0].version) == ("done", version) else []
+    return [
+        receipt
+        for position, receipt in enumerate(history, 1)
+        if receipt.state == "done" and receipt.version == version
+        if version or not any(later.outdates(receipt) for later in history[position:])
+    ]

@@ -7,17 +7,22 @@ from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
 
+if TYPE_CHECKING:
+    from ghtide.stores.dead_letters import DeadLetter
+
 State = Literal["done", "missing", "failed"]
 
 
 class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What one reading of a unit found. It is committed together with the events."""
+
     source: str
     unit: str
     filter: str = ""
@@ -52,8 +57,8 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
     live: bool = False
     """Read while following the newest hours, not as part of a backfill."""
     role: Literal["unit", "cursor", "summary"] = "unit"
-    """Tables, Firestore and facts are not read by the hour. A cursor then records the reading, and
-    summaries record the hours that it covered."""
+    """A cursor records how far a job has got that does not go by the hour, such as a poll or a pull
+    of a table. A summary records an hour that such a job covered."""
     subject: str | None = None
     """For enrichment, whose units are its jobs: the repository, or what else was asked about."""
     position: str | None = None
@@ -61,10 +66,18 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
 
     @property
     def name(self) -> str:
+        """The unit, as messages call it."""
         return f"the {self.unit} of {self.subject}" if self.subject else self.unit
 
+    def outdates(self, earlier: "Receipt") -> bool:
+        """Whether this reading shows that the same unit has more events than an earlier found."""
+        is_same_copy = (self.validator, self.version) == (earlier.validator, earlier.version)
+        # With a prefilter, a record may count as seen that would otherwise count as bad.
+        may_be_same = is_same_copy or not (earlier.validator or earlier.version)
+        return self.seen > earlier.seen + (earlier.bad if may_be_same else 0)
+
     def without(self, people: Forgotten) -> "Receipt":
-        """A repository, or a file that someone saved, may be named after a person."""
+        """The receipt with digests for these logins, which a repository or file may be named by."""
         if self.subject is not None:
             source = self.source if "://" in self.source else people.redact(self.source)
             subject, reason = (
@@ -81,25 +94,10 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=
 class Retention(NamedTuple):
     """One time that retention dropped events."""
 
-    last_read_at: datetime
-    """It cut into the readings of runs that began at this time or before."""
+    at: datetime
+    """When it ran. It cut into the readings of all runs that had begun by then."""
     until: datetime
     """The events up to this time were dropped."""
-
-
-class HeldEvent(Protocol):
-    """An event that was read but is not stored yet, because it waits as a dead letter."""
-
-    @property
-    def created_at(self) -> datetime | None: ...
-    @property
-    def type(self) -> str | None: ...
-    @property
-    def repo(self) -> str | None: ...
-    @property
-    def repo_id(self) -> int | None: ...
-    @property
-    def actor(self) -> str | None: ...
 
 
 class Ledger:
@@ -110,7 +108,7 @@ class Ledger:
         receipts: list[Receipt],
         filters: dict[str, Filter],
         retentions: Sequence[Retention] = (),
-        dead_letters: Sequence[HeldEvent] = (),
+        dead_letters: Sequence["DeadLetter"] = (),
     ) -> None:
         self.receipts = receipts
         self.filters = filters
@@ -167,4 +165,5 @@ class Ledger:
 
 
 def filter_id(event_filter: Filter) -> str:
+    """The id under which a store records a filter."""
     return sha256(event_filter.to_json().encode()).hexdigest()[:16]

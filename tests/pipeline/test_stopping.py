@@ -90,9 +90,9 @@ def test_a_signal_during_a_slow_download_commits_the_finished_hours(
             time.sleep(0.3)  # for the last result to travel from its worker
             os.killpg(process.pid, number)
         assert (process.returncode, ids()) == (exit_status, stored)
-        # Following goes back for an hour that was skipped.
-        skipped = [HOUR_0 + HOUR] if workers > 1 else []
-        assert [u.hour for u in ghtide.plan(ghtide.Settings(source=site.url)).units[:-1]] == skipped
+        again = ghtide.plan(ghtide.Settings(source=site.url, start=HOUR_0, end=HOUR_0 + 4 * HOUR))
+        unread = [HOUR_0 + n * HOUR for n in range(4) if n * 3600 not in stored]
+        assert [unit.hour for unit in again.units] == unread
     assert ghtide.verify(ghtide.Settings()) == []
 
 
