@@ -86,13 +86,15 @@ class CatchUp:
     @property
     def requests(self) -> float:
         """An estimate of the requests needed. Edits and long timelines show only later."""
-        requests: float = ceil(len(self._position.again) / timelines.A_REQUEST)
+        requests: float = ceil(len(self._position.again) / timelines.ISSUES_PER_REQUEST)
         for kind, cursor in self._position.cursors.items():
             news = self._news(kind)
-            requests += len(news.items) / timelines.A_REQUEST
+            requests += len(news.items) / timelines.ISSUES_PER_REQUEST
             if cursor.after or news.after:
                 rest = max(self._totals[kind] - cursor.total - len(news.items), 1)
-                requests += ceil(rest / listings.A_PAGE) + ceil(rest / timelines.A_REQUEST)
+                requests += ceil(rest / listings.PAGE_SIZE) + ceil(
+                    rest / timelines.ISSUES_PER_REQUEST
+                )
         return requests
 
     def outdated_in_survey(self) -> list[int]:

@@ -84,7 +84,7 @@ def fill_pull_requests(session: Session) -> None:
     """Fetches the pull requests of stored events, unless that was done since the events came."""
     wanted = reading(session.recorder.writer.lake, partial(_pull_requests_without_details, session))
     work = f"{len(wanted):,} without title, author, labels and merge state"
-    if not session.announce(_JOB, work, ceil(len(wanted) / timelines.A_REQUEST)):
+    if not session.announce(_JOB, work, ceil(len(wanted) / timelines.ISSUES_PER_REQUEST)):
         return
     recorder, done = session.recorder, 0
     for batch in issues.fetch(session, "details", wanted, compare=True):

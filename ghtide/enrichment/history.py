@@ -82,7 +82,7 @@ def _group_into_requests(
     wanted: list[IssueRef] = []
     for one in due:
         numbers = one.outdated_in_survey()
-        if len(wanted) + len(numbers) > timelines.A_REQUEST:
+        if len(wanted) + len(numbers) > timelines.ISSUES_PER_REQUEST:
             yield group, wanted
             group, wanted = {}, []
         group[one.repo] = one

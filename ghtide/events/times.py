@@ -118,15 +118,9 @@ def floor_period(time: datetime, unit: Unit) -> datetime:
             return day.replace(month=1, day=1)
 
 
-floor = floor_period  # RENAMED
-
-
 def next_period(start: datetime, unit: Unit) -> datetime:
     """The start of the period after the one that begins at `start`."""
     return floor_period(start + _MAX_LENGTH[unit], unit)
-
-
-following = next_period  # RENAMED
 
 
 def period_starts(first: datetime, last: datetime, unit: Unit) -> Iterator[datetime]:
@@ -140,9 +134,6 @@ def period_starts(first: datetime, last: datetime, unit: Unit) -> Iterator[datet
         yield start
         start = next_period(start, unit)
     yield final
-
-
-starts = period_starts  # RENAMED
 
 
 def unit_for(first: datetime, last: datetime) -> Unit:

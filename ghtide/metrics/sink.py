@@ -17,8 +17,7 @@ from platformdirs import user_state_path
 from ghtide.config import Settings
 from ghtide.digests import digest
 from ghtide.errors import GhtideError, UsageError
-from ghtide.events.periods import floor, following
-from ghtide.events.times import now
+from ghtide.events.times import floor_period, next_period, now
 from ghtide.metrics.figures import By
 from ghtide.metrics.health import health
 from ghtide.metrics.influx import Influx
@@ -88,9 +87,9 @@ def write_health(
     The range grows to whole periods, or a part of a period would replace the whole.
     """
     start, end = settings.span()
-    if end and floor(end, by) < end <= now():
-        end = following(floor(end, by), by)
-    settings = settings.replace(start=start and floor(start, by), end=end)
+    if end and floor_period(end, by) < end <= now():
+        end = next_period(floor_period(end, by), by)
+    settings = settings.replace(start=start and floor_period(start, by), end=end)
     points = health(settings, by, ignore).rename_columns({"period": "time"})
     series = Series(name, points, ["metric", "label"])
     return write_series(settings, influx, series, {"period": by}, rewrite)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from ghtide.events.pushdown import one_of, one_of_many
-from ghtide.events.repositories import Meaning, Sighting, is_listed, meanings_of, owner_of
+from ghtide.events.filter import one_of, one_of_many
+from ghtide.events.names import Meaning, Sighting, is_listed, meanings_of, owner_of
 from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
 from ghtide.stores.lake import metadata

@@ -10,10 +10,10 @@ from ghtide.coverage.messages import NO_MESSAGES, filtered_blindly
 from ghtide.coverage.model import Coverage, Fact, coverage, coverage_by_repo
 from ghtide.events.filter import Filter, follow, name_conditions, type_conditions
 from ghtide.events.names import Choice, Meaning
+from ghtide.events.times import NO_MESSAGES_FROM, iso
 from ghtide.query.database import Database, connect
 from ghtide.query.followed import as_kept
 from ghtide.query.names import look_up
-from ghtide.query.unenriched import has_recent_events, lacks_messages
 from ghtide.sources.hours import FIRST_HOUR
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.snapshot import Snapshot
@@ -26,6 +26,10 @@ _IS_PUBLIC = {
     "events": "public IS NOT false",
     "commits": "key NOT IN (SELECT key FROM private_keys)",
 }
+
+_UNENRICHED_PUSH = (
+    f"FROM unenriched_pushes WHERE created_at >= '{iso(NO_MESSAGES_FROM)}' AND {{}} LIMIT 1"
+)
 
 
 class Sql(NamedTuple):
@@ -177,9 +181,24 @@ def reused_names(event_filter: Filter) -> list[str]:
 def _lacks_messages(snapshot: Snapshot, event_filter: Filter) -> bool:
     if filtered_blindly(metadata.read_ledger(snapshot), event_filter.start, event_filter.end):
         return True
-    if not has_recent_events(snapshot := snapshot.within(event_filter.start, event_filter.end)):
+    if not _has_recent_events(snapshot := snapshot.within(event_filter.start, event_filter.end)):
         return False
     with connect(snapshot) as db:
         return lacks_messages(
             db, snapshot, *where(replace(event_filter, keywords=frozenset()), "events")
         )
+
+
+def _has_recent_events(snapshot: Snapshot) -> bool:
+    return any(file.last >= NO_MESSAGES_FROM for file in snapshot.files("events"))
+
+
+def lacks_messages(
+    db: Database,
+    snapshot: Snapshot,
+    condition: str = "true",
+    parameters: dict[str, Any] | None = None,
+) -> bool:
+    """Whether a push that meets the condition lists no commits, and has not been enriched."""
+    query = f"SELECT 1 {_UNENRICHED_PUSH.format(condition)}"
+    return _has_recent_events(snapshot) and bool(db.execute(query, parameters).fetchall())

@@ -20,9 +20,8 @@ from ghtide.query.cells import fits_python, is_time, texts, time_texts
 from ghtide.query.database import Database, connect, one_line
 from ghtide.query.fields import register_fields
 from ghtide.query.formats import Format, format_for, write_rows
-from ghtide.query.selection import View, selected, warnings, where
+from ghtide.query.selection import View, lacks_messages, selected, warnings, where
 from ghtide.query.types import exact_rows
-from ghtide.query.unenriched import lacks_messages
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

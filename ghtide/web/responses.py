@@ -85,9 +85,6 @@ def describe_error(error: Exception) -> tuple[int, str]:
     return 503 if isinstance(error, TransientError) else 500, str(error)
 
 
-describe = describe_error  # RENAMED
-
-
 class _SocketWriter(io.RawIOBase):
     def __init__(self, sending: socket.socket, on_progress: Callable[[], None]) -> None:
         self._sending, self._on_progress = sending, on_progress

@@ -169,8 +169,8 @@ def test_an_error_in_one_item_fails_that_item_alone(github):
 
 
 def test_stopped_again_and_again_while_things_change_it_ends_the_same(github, monkeypatch):
-    monkeypatch.setattr("ghtide.sources.github.listings.A_PAGE", 4)
-    monkeypatch.setattr("ghtide.sources.github.timelines.A_REQUEST", 2)
+    monkeypatch.setattr("ghtide.sources.github.listings.PAGE_SIZE", 4)
+    monkeypatch.setattr("ghtide.sources.github.timelines.ISSUES_PER_REQUEST", 2)
     repo, chance, minutes = (
         busy_repo(github.world, items=48),
         random.Random(1),

@@ -8,7 +8,7 @@ from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.graphql import Connection, Node, nodes_of, pages
 from ghtide.sources.github.repos import field_of
 
-A_PAGE = 100
+PAGE_SIZE = 100
 
 
 Kind = Literal["issues", "pullRequests"]
@@ -63,7 +63,7 @@ def updated_since(
     github: GitHub, repo: str, kind: Kind, since: datetime, after: str | None = None
 ) -> Iterator[Listing]:
     """Yields the pages of items updated since a time. What changes meanwhile is missed."""
-    for page in pages(github, field_of(repo), _connection(kind), A_PAGE, after):
+    for page in pages(github, field_of(repo), _connection(kind), PAGE_SIZE, after):
         listing = listing_of(page, github.time).since(since)
         yield listing
         if listing.after is None:

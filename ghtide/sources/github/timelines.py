@@ -26,14 +26,12 @@ from ghtide.sources.github.graphql import (
 )
 from ghtide.sources.github.repos import field_of, is_allowed
 
-A_REQUEST = 50
+ISSUES_PER_REQUEST = 50
 
 
 IssueRef = tuple[str, int]
 """A repository's name, and the number of an issue or a pull request."""
 
-
-Wanted = IssueRef  # RENAMED
 """A repository and a number in it."""
 
 # Left out are project boards, which need a token with a scope, and mentions in other issues, which
@@ -98,7 +96,7 @@ def histories(
     github: GitHub, wanted: Sequence[IssueRef]
 ) -> Iterator[list[tuple[IssueRef, History | Failed]]]:
     """Yields batches of issues with their histories, leaving out private ones unless allowed."""
-    for batch in ask_each(github, wanted, _field, _FRAGMENTS, A_REQUEST):
+    for batch in ask_each(github, wanted, _field, _FRAGMENTS, ISSUES_PER_REQUEST):
         batch = [
             (ref, repo)
             for ref, repo in batch
