@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.staticfiles import StaticFiles
 
 from ghtide import __version__
@@ -25,30 +25,32 @@ from ghtide.web.dependencies import Site
 from ghtide.web.rankings.routes import router as rankings_router
 from ghtide.web.responses import handle_errors
 
-ROUTERS = [
-    ("overview", overview.router),
-    ("overview", api.miner_router),
-    ("overview", ghminer.miner_router),
-    ("health", ghminer.health_router),
-    ("search", searching.router),
-    ("search", api.search_router),
-    ("search", api.description_router),
-    ("search", ghminer.query_router),
-    ("events", browsing.router),
-    ("events", api.events_router),
-    ("rankings", rankings_router),
-    ("metrics", metrics.router),
-]
-"""Each router with its part of the server, which decides who may use it."""
-
 log = logging.getLogger(__name__)
+
+
+def routers() -> list[tuple[str, APIRouter]]:
+    """Each router with its part of the server, which decides who may use it."""
+    return [
+        ("overview", overview.router),
+        ("overview", api.miner_router),
+        ("overview", ghminer.miner_router),
+        ("health", ghminer.health_router),
+        ("search", searching.router),
+        ("search", api.search_router),
+        ("search", api.description_router),
+        ("search", ghminer.query_router),
+        ("events", browsing.router),
+        ("events", api.events_router),
+        ("rankings", rankings_router),
+        ("metrics", metrics.router),
+    ]
 
 
 def create_app(site: Site, access: Access) -> FastAPI:
     """Builds the app, with every router behind its access check."""
     app = FastAPI(title="ghtide", version=__version__, openapi_url=None, redirect_slashes=False)
     app.state.access, app.state.site = access, site
-    for part, router in ROUTERS:
+    for part, router in routers():
         app.include_router(router, dependencies=[_access_check(access, part)])
     app.include_router(sign_in_router)
     app.mount("/static", StaticFiles(packages=[("ghtide.web", "static")]))

@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 import ghtide
 from ghtide.web.access import Access
-from ghtide.web.server import ROUTERS
+from ghtide.web.server import routers
 from tests.support.cli import cli
 from tests.support.web import serving
 
@@ -17,7 +17,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 LINK = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "navigate", "Sec-Fetch-Dest": "document"}
 ROUTES = [
     (method, re.sub(r"{.*?}", "x", route.path))
-    for _, router in ROUTERS
+    for _, router in routers()
     for route in iter_route_contexts(router.routes)
     for method in route.methods
 ]

@@ -17,7 +17,7 @@ from ghtide.web.dependencies import current_rankings
 from ghtide.web.rankings.views import DEFAULT_LANGUAGE, PAGE_SIZE
 from ghtide.web.responses import PROBLEMS
 
-router = APIRouter(prefix="/api/v0", tags=["Git Awards"], responses=PROBLEMS)
+router: APIRouter = APIRouter(prefix="/api/v0", tags=["Git Awards"], responses=PROBLEMS)
 
 
 @router.get("/users")
