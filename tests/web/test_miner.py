@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
@@ -17,7 +18,7 @@ from devtools.site import Site
 from ghtide.events.times import HOUR
 from ghtide.miner.miner import next_run
 from ghtide.sources.hours import hour_of, latest_hour
-from tests.support.cli import COMMAND, column, ids
+from tests.support.cli import COMMAND, column, ids, run
 from tests.support.events import HOUR_0, event, hour_name, hour_of_events, push, write_hour
 from tests.support.web import eventually, serving
 
@@ -154,11 +155,11 @@ def test_one_run_at_a_time_and_a_stop_that_keeps_what_was_committed():
         with ThreadPoolExecutor(5) as pool:
             said = sorted(pool.map(lambda _: client.get("/mine").json()["result"], range(5)))
         assert said == ["Already mining"] * 4 + ["Mining started"]
-        run = stuck_run()
+        child = stuck_run()
         assert other.get("/mine").status_code == 409
         eventually(lambda: reaches(client, "running")["done"] == 1)
         assert client.post("/api/v1/miner/stop").json()["state"] == "stopped"
-        assert not run.is_running()
+        assert not child.is_running()
     assert ids() == [1]
     with serving(hooks="stuck.py", once=True) as client:
         assert client.site.miner.status.state == "stopped"
@@ -168,9 +169,9 @@ def test_it_resumes_after_the_server_is_killed_but_not_with_a_wider_filter():
     two_hours_of_which_the_second_sticks()
     flags = ["--source", "hours", "--hooks", "stuck.py", "--once", "--workers", "1"]
     with command(*flags, "--repo", "acme", "--mine") as client:
-        run = stuck_run()
+        child = stuck_run()
         client.server.send_signal(signal.SIGKILL)
-        eventually(lambda: not run.is_running() or run.status() == psutil.STATUS_ZOMBIE)
+        eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     Path("go-on").touch()
     with serving() as client:
         assert client.site.miner.status.state == "stopped"
@@ -193,6 +194,15 @@ def test_a_restart_without_the_range_does_not_start_to_follow(site):
     with serving(**old_range) as client:
         reaches(client, "waiting")
     assert ids() == [1]
+
+
+@pytest.mark.parametrize("followed", [True, False])
+def test_a_job_that_was_recorded_without_its_range_resumes_only_if_it_followed(site, followed):
+    run(site.url, **{} if followed else {"start": HOUR_0, "end": HOUR_0 + HOUR})
+    Path("ghtide-data/_miner").mkdir(exist_ok=True)
+    Path("ghtide-data/_miner/on").write_text(sha256(f"{site.url} {{}}".encode()).hexdigest())
+    with serving(source=site.url) as client:
+        assert (client.site.miner.status.state != "stopped") == followed
 
 
 def test_a_failed_run_is_shown_and_the_server_goes_on(site):
