@@ -29,6 +29,7 @@ from ghtide.stores.ledger import Ledger
 if TYPE_CHECKING:
     from ghtide.cloud.destination import CloudDestination
     from ghtide.cloud.limits import RunLimits
+    from ghtide.cloud.pubsub import Topic
     from ghtide.cloud.services import Services
     from ghtide.pipeline.executors import Workers
     from ghtide.pipeline.hooks import Hooks, Processor
@@ -138,7 +139,6 @@ def _tables_for_lake(
 
 
 def _firestore_source(settings: Settings, request: "Request", ledger: Ledger) -> Source:
-    from ghtide.cloud.services import Services
     from ghtide.pipeline.lake import has_kept
     from ghtide.sources.firestore import FirestoreSource
 
@@ -146,7 +146,7 @@ def _firestore_source(settings: Settings, request: "Request", ledger: Ledger) ->
     masked = request.forgotten.mask(request.event_filter)
     pulls = [] if request.replay else [one for one in ledger.receipts if one.source == name]
     usable = [one for one in pulls if has_kept(ledger, one, masked, request.hooks)]
-    return FirestoreSource(name, Services(settings).db, usable, settings.keep_emails)
+    return FirestoreSource(name, cloud_services(settings).db, usable, settings.keep_emails)
 
 
 def feed_source(
@@ -257,6 +257,23 @@ def lake_destination(
     return LakeDestination(writer, step, hooks.id, workers.pool, workers.spare_core)
 
 
+def cloud_services(settings: Settings) -> "Services":
+    """Returns the project's Firestore collections and Pub/Sub topic."""
+    from ghtide.cloud.services import Services
+    from ghtide.stores.firestore.database import Database
+
+    project, retry_seconds = settings.project(), settings.timeouts().retry
+
+    def open_topic() -> "Topic":
+        from ghtide.cloud.pubsub import Topic
+
+        path = f"projects/{project}/topics/{settings.pubsub_topic_id}"
+        return Topic(path, settings.batch_size, retry_seconds)
+
+    db = Database(project, settings.firestore_database, retry_seconds)
+    return Services(project, db, settings.retention_days, open_topic)
+
+
 def cloud_destination(
     settings: Settings, services: "Services", limits: "RunLimits", names: set[Name]
 ) -> "CloudDestination":
@@ -272,9 +289,8 @@ def open_store(settings: Settings) -> Iterator[Destination[Any]]:
     """Opens the existing store that the settings name, without hooks, workers or limits."""
     if settings.store == FIRESTORE:
         from ghtide.cloud.limits import RunLimits
-        from ghtide.cloud.services import Services
 
-        services = Services(settings)
+        services = cloud_services(settings)
         yield cloud_destination(settings, services, RunLimits(services.state), set())
         return
 
@@ -292,9 +308,8 @@ def dead_letter_store(
     chosen = store or (FIRESTORE if settings.project_id else settings.store)
     if chosen == FIRESTORE:
         from ghtide.cloud.dead_letters import CloudDeadLetters
-        from ghtide.cloud.services import Services
 
-        return CloudDeadLetters(Services(settings))
+        return CloudDeadLetters(cloud_services(settings))
 
     from ghtide.pipeline.dead_letters import LakeDeadLetters
     from ghtide.pipeline.hooks import hooks_for

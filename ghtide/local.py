@@ -16,11 +16,10 @@ from ghtide.events.names import parse_login
 from ghtide.events.times import DAY, now, parse_time
 from ghtide.pipeline.hooks import Processor, hooks_for
 from ghtide.pipeline.interrupts import termination_as_interrupt
-from ghtide.pipeline.lake import LakeDestination, StagedFiles
+from ghtide.pipeline.lake import LakeDestination, StagedFiles, never_matched
 from ghtide.pipeline.plan import Plan, make_plan, report_gaps, warn_if_disk_is_short
 from ghtide.pipeline.planner import Request
 from ghtide.pipeline.run import IncompleteRunError, Ingest, Report
-from ghtide.pipeline.unmatched import never_matched
 from ghtide.sources.archive import ArchiveSource
 from ghtide.sources.base import Source
 from ghtide.sources.hours import latest_hour

@@ -151,6 +151,8 @@ class CloudDestination:
     def add(self, results: list[tuple[ReadResult, Published]]) -> list[Receipt]:
         for result, _ in results:
             self._set_aside(result)
+            if result.receipt.unit == FEED:
+                self._limits.spend(Usage(polls=len(result.dependents)))
             # The position is one document, so it holds no names for an owner's entry.
             watched = follow(result.event_filter, result.names)
             self._names.update(
@@ -218,7 +220,9 @@ class CloudDestination:
             is_backfill = not live or (live_from is not None and event.created_at < live_from)
             groups[unit.hour or hour_of(event.created_at), is_backfill].append(event)
         if unit.name == FEED:
-            self._record_as_polled({hour for hour, _ in groups})
+            for hour in self._unrecorded({hour for hour, _ in groups}):
+                self._record_as_missing(hour, "so far it was only polled")
+                self._open.setdefault(hour, _OpenHour(set()))
         published = Published()
         for (hour, is_backfill), some in groups.items():
             if self._may_poll and not (unit.hour or self._is_republishing):
@@ -231,12 +235,14 @@ class CloudDestination:
         self._limits.check()
         return published
 
-    def _record_as_polled(self, hours: set[datetime]) -> None:
-        unknown = hours - self._recorded
-        for hour in unknown - self._services.hours.get(unknown).keys():
-            self._services.hours.record_state(hour, "missing", "so far it was only polled")
-            self._open.setdefault(hour, _OpenHour(set()))
-        self._recorded |= unknown
+    def _unrecorded(self, hours: set[datetime]) -> set[datetime]:
+        """Returns those of the hours that have no document in the ledger."""
+        self._recorded.update(self._services.hours.get(hours - self._recorded))
+        return hours - self._recorded
+
+    def _record_as_missing(self, hour: datetime, reason: str) -> None:
+        self._services.hours.record_state(hour, "missing", reason)
+        self._recorded.add(hour)
 
     def _publish(self, hour: datetime, events: list[Event], is_backfill: bool) -> int:
         services, opened = self._services, self._opened(hour)
@@ -292,8 +298,6 @@ class CloudDestination:
             if not self.forgotten.mentioned_in(text):
                 reason = f"a bad record in {unit}: {reason}"
                 self._services.dead_letters.add(None, text.encode(), {}, reason)
-        if result.receipt.unit == FEED:
-            self._limits.spend(Usage(polls=len(result.dependents)))
 
     def _save_polls(self, results: list[ReadResult]) -> None:
         """A failed poll is only logged: the archive has yet to be read, and the feed can wait."""
@@ -315,26 +319,23 @@ class CloudDestination:
 
     def _close_hours(self, result: ReadResult, published: Published) -> None:
         """Records a file's hour, or the hours of a table's scan, newest first."""
-        hours = (
-            [(result.receipt, result.event_filter)] if result.receipt.hour else result.dependents
-        )
+        pairs = [(result.receipt, result.event_filter), *result.dependents]
+        by_hour = {receipt.hour: (receipt, used) for receipt, used in pairs if receipt.hour}
+        missing = {hour for hour, (receipt, _) in by_hour.items() if receipt.state == "missing"}
+        unrecorded = self._unrecorded(missing)
         bad, private = result.receipt.bad, result.receipt.private
-        for receipt, event_filter in sorted(hours, key=lambda pair: pair[0].hour or now())[::-1]:
-            hour = receipt.hour
-            assert hour is not None
+        for hour in sorted((by_hour.keys() - missing) | unrecorded, reverse=True):
+            receipt, event_filter = by_hour[hour]
             self._open.pop(hour, None)
-            if receipt.state == "missing":
-                if hour not in self._recorded and not self._services.hours.get([hour]):
-                    reason = receipt.reason or "there is no file"
-                    self._services.hours.record_state(hour, "missing", reason)
-                    self._report(HourSummary(hour, "missing", reason=reason))
+            if hour in missing:
+                reason = receipt.reason or "there is no file"
+                self._record_as_missing(hour, reason)
+                self._report(HourSummary(hour, "missing", reason=reason))
                 continue
             if not self._is_republishing:
                 self._record_pass(hour, receipt, event_filter, bad)
-            state, seen = receipt.state, receipt.seen
-            self._report(
-                HourSummary(hour, state, seen, published[hour], bad, receipt.reason, private)
-            )
+            counts = receipt.seen, published[hour], bad
+            self._report(HourSummary(hour, receipt.state, *counts, receipt.reason, private))
             bad = private = 0  # such a row is counted once, under the scan's newest hour
 
     def _record_pass(

@@ -70,7 +70,10 @@ def extract(settings: Settings) -> ExtractReport:
 
     It returns only when Pub/Sub has confirmed every message.
     """
-    event_filter, services = within_limits(settings.cloud_filter()), Services(settings)
+    event_filter, services = (
+        within_limits(settings.cloud_filter()),
+        bootstrap.cloud_services(settings),
+    )
     start, end = settings.span()
     is_backfill = bool(start or end)
     seconds = settings.time_budget or (math.inf if is_backfill else SCHEDULED_SECONDS)
@@ -98,20 +101,13 @@ def extract(settings: Settings) -> ExtractReport:
         source_for = partial(bootstrap.cloud_source, settings, limits, destination.names())
         run = _Run(destination, source_for, limits, position, filters, hours[-1], is_backfill)
 
-        def follow() -> None:
-            position.paused = None
-            try:
-                _poll(settings, run, event_filter, (deadline - time.monotonic()) / 2)
-                run.read_hours()
-            finally:
-                expired = _settle(services.hours)
-            for record in expired:
-                _republish(run, services, record)
-            position.stop_watching_old_hours(scheduled)
-
-        caught_up = True
+        caught_up, position.paused = True, None
         try:
-            run.read_hours() if is_backfill else follow()
+            if is_backfill:
+                run.read_hours()
+            else:
+                _follow(settings, run, services, event_filter, deadline)
+                position.stop_watching_old_hours(scheduled)
         except OutOfTime:
             run.ingest.commit()
             caught_up = False
@@ -213,6 +209,19 @@ def _stamp(unit: Unit) -> int:
     """Returns a unit's version as the position holds it: a table's rows, and 0 for none."""
     version = unit.version or "0"
     return int(version) if version.isdecimal() else crc32(version.encode())
+
+
+def _follow(
+    settings: Settings, run: _Run, services: Services, event_filter: Filter, deadline: float
+) -> None:
+    """The steps of a scheduled run. Polling may take half of its time."""
+    try:
+        _poll(settings, run, event_filter, (deadline - time.monotonic()) / 2)
+        run.read_hours()
+    finally:
+        expired = _settle(services.hours)
+    for record in expired:
+        _republish(run, services, record)
 
 
 def _poll(settings: Settings, run: _Run, event_filter: Filter, seconds: float) -> None:

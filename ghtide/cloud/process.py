@@ -9,7 +9,7 @@ from contextlib import nullcontext
 
 import msgspec
 
-from ghtide.bootstrap import enricher_for
+from ghtide.bootstrap import cloud_services, enricher_for
 from ghtide.cloud.handling import Acknowledger, Handler, Rules
 from ghtide.cloud.pubsub import Delivery, Subscription
 from ghtide.cloud.services import Services
@@ -61,7 +61,7 @@ def process(
     with api if settings.enrich_first else nullcontext() as enricher:
         rules = Rules(Transform(hooks, enricher), event_filter, settings.keep_emails)
         seconds = settings.time_budget or _DEFAULT_SECONDS
-        run = _Run(Services(settings), rules, timeouts, seconds, stop or threading.Event())
+        run = _Run(cloud_services(settings), rules, timeouts, seconds, stop or threading.Event())
         report = run.drain_both(settings.pubsub_subscription_id)
     if enricher and run.undecided:
         cause = enricher.failure or "the API knows none of the repositories; check GITHUB_API_URL"

@@ -1,9 +1,9 @@
-"""Wires settings to Google's services. Nothing connects until it is used."""
+"""A project's collections in Firestore, and its topic. Nothing connects until it is used."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ghtide.config import Settings
 from ghtide.stores.firestore.database import Database
 from ghtide.stores.firestore.dead_letters import DeadLetters
 from ghtide.stores.firestore.events import EventStore
@@ -16,21 +16,23 @@ if TYPE_CHECKING:
 
 
 class Services:
-    """The collections in Firestore, and the topic, of one project."""
+    """What the extractor, the processor and their commands use of Google Cloud."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.project = settings, settings.project()
-        self.patience = settings.timeouts().retry
-        self.db = Database(self.project, settings.firestore_database, self.patience)
-        self.events = EventStore(self.db, settings.retention_days)
-        self.hours = HourLedger(self.db)
-        self.state = State(self.db)
-        self.polls = Polls(self.db)
-        self.dead_letters = DeadLetters(self.db)
+    def __init__(
+        self,
+        project: str,
+        db: Database,
+        retention_days: int | None,
+        open_topic: Callable[[], "Topic"],
+    ) -> None:
+        self.project, self.db, self._open_topic = project, db, open_topic
+        self.events = EventStore(db, retention_days)
+        self.hours = HourLedger(db)
+        self.state = State(db)
+        self.polls = Polls(db)
+        self.dead_letters = DeadLetters(db)
 
     @cached_property
     def topic(self) -> "Topic":
-        from ghtide.cloud.pubsub import Topic
-
-        path = f"projects/{self.project}/topics/{self.settings.pubsub_topic_id}"
-        return Topic(path, self.settings.batch_size, self.patience)
+        """The topic that events are published to."""
+        return self._open_topic()

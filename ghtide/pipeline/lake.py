@@ -10,18 +10,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ghtide.config import FIRESTORE
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
-from ghtide.events.renames import Name
+from ghtide.events.renames import Name, unmatched
 from ghtide.pipeline.lake_transform import LakeTransform
 from ghtide.sources.units import Unit
 from ghtide.stores.base import FEED, Erasure, ReadResult, Sink
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.compaction import Compaction
-from ghtide.stores.lake.files import Folder
+from ghtide.stores.lake.files import Folder, read_columns
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.rows import without_repeats
+from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.staging import Part, Stager
 from ghtide.stores.lake.writer import INLINE, Writer
 from ghtide.stores.ledger import Ledger, Receipt
@@ -29,6 +31,7 @@ from ghtide.stores.ledger import Ledger, Receipt
 SECONDS_BETWEEN_COMMITS = 2.0
 _FILES_A_QUICK_COMMIT = 50_000
 """In a larger lake commits take longer, and so come less often."""
+_MOST_ROWS_SEARCHED = 20_000_000
 
 
 class StagedFiles(NamedTuple):
@@ -55,6 +58,8 @@ class LakeDestination:
         self._compaction, self._spare_core = Compaction(writer, pool), spare_core
         self._commit_at = time.monotonic() + SECONDS_BETWEEN_COMMITS
         self._has_committed = False
+        self._unit_receipts: list[Receipt] = []
+        """Those of the unit that was opened last."""
         self.stored: Counter[str] = Counter()
         """The rows that were added, by kind."""
 
@@ -84,6 +89,7 @@ class LakeDestination:
         return has_kept(self._before_polling, receipt, masked, self._hooks_id)
 
     def open(self, unit: Unit, live: bool, for_worker: bool) -> Sink[StagedFiles]:
+        self._unit_receipts = []
         # A worker's number is fixed now. Here, each result is numbered after the last commit.
         batch = partial(int, self._writer.next_batch()) if for_worker else self._writer.next_batch
         return _StagingSink(self._writer.folder, batch, self._spare_core)
@@ -97,8 +103,11 @@ class LakeDestination:
             self._writer.add(load)
             for file in load.files:
                 self.stored[file.kind] += file.rows
+            self._unit_receipts.append(load.receipt)
             for receipt, event_filter in result.dependents:
-                if recorded := self._dependent(receipt, load.receipt):
+                # An hour's events may be in any result of the unit, and a bookmark's are in this.
+                outcomes = self._unit_receipts if receipt.hour else [load.receipt]
+                if recorded := self._dependent(receipt, outcomes):
                     self._writer.add(Load(recorded, event_filter, load.batch))
             # A crash repeats the hooks and the requests of whatever is not committed.
             if self.is_costly and load.receipt.seen:
@@ -136,15 +145,16 @@ class LakeDestination:
 
         return deletion.forget(self._writer, login)
 
-    def _dependent(self, receipt: Receipt, outcome: Receipt) -> Receipt | None:
-        """Returns a dependent receipt as its events' outcome leaves it, if it is to be recorded."""
+    def _dependent(self, receipt: Receipt, outcomes: list[Receipt]) -> Receipt | None:
+        """Returns a dependent receipt as its events' outcomes leave it, or `None` to skip it."""
+        failure = next((one for one in outcomes if one.state == "failed"), None)
         if receipt.state != "done":
             return receipt
-        if receipt.role == "cursor" and (outcome.state == "failed" or not receipt.position):
+        if receipt.role == "cursor" and (failure or not receipt.position):
             return None  # the bookmark stays where it was
-        if outcome.state == "failed":
-            return replace(receipt, state="failed", reason=outcome.reason, version=None)
-        dropped = set(outcome.dropped)
+        if failure:
+            return replace(receipt, state="failed", reason=failure.reason, version=None)
+        dropped = {type for one in outcomes for type in one.dropped}
         if receipt.subject:  # a bookmark stands for the events of the earlier ones too
             earlier = self._polls[receipt.source, self._forgotten.redact(receipt.subject)]
             dropped.update(*(one.dropped for one in earlier if one.hooks == self._hooks_id))
@@ -170,9 +180,41 @@ class LakeDestination:
 
 
 def has_kept(ledger: Ledger, receipt: Receipt, masked: Filter, hooks_id: str | None) -> bool:
-    """Whether a reading's filter included this one, and no other hooks dropped events of it."""
+    """Whether a reading's filter included this one, and no other hooks dropped events of it.
+
+    The planner adds up several readings of a unit. A cursor has to be enough by itself.
+    """
     has_lost_to_hooks = receipt.dropped and receipt.hooks != hooks_id
     return not has_lost_to_hooks and ledger.filters[receipt.filter].includes(masked)
+
+
+def never_matched(snapshot: Snapshot, event_filter: Filter) -> list[str]:
+    """Lists the watch-list's entries that no event has ever matched, which may be misspelt.
+
+    It gives none if the lake is too large to make sure of that at the end of each run.
+    """
+    names = set(metadata.read_names(snapshot) if event_filter.repos else ())
+    if unmatched(event_filter, names) and _has_unnamed_events(snapshot):
+        rows = 0
+        for file in reversed(snapshot.files("events")):
+            rows += file.rows
+            if rows > _MOST_ROWS_SEARCHED or not unmatched(event_filter, names):
+                return []
+            repos = read_columns(snapshot.root, file, ["repo"])["repo"].unique().drop_null()
+            names |= {
+                Name(repo.lower(), None) for repo in repos.to_pylist() if event_filter.lists(repo)
+            }
+    return unmatched(event_filter, names)
+
+
+def _has_unnamed_events(snapshot: Snapshot) -> bool:
+    """Names are recorded only for what a watch-list lists, and not by a pull from Firestore."""
+    ledger = metadata.read_ledger(snapshot)
+    return any(
+        not ledger.filters[receipt.filter].repos or receipt.source.startswith(f"{FIRESTORE}:")
+        for receipt in ledger.receipts
+        if receipt.added
+    )
 
 
 def _load(result: ReadResult, staged: StagedFiles) -> Load:

@@ -140,7 +140,7 @@ def _day_table(settings: Settings) -> Verdict:
 
 
 def _services(settings: Settings) -> Services:
-    return Services(settings.replace(retry_timeout=3 * _RETRY_SECONDS))
+    return bootstrap.cloud_services(settings.replace(retry_timeout=3 * _RETRY_SECONDS))
 
 
 def _path(settings: Settings, kind: str, id: str) -> str:

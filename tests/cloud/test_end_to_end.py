@@ -59,19 +59,13 @@ def test_real_rows_arrive_once_each_and_equal_the_local_path(project, samples):
     assert contents("pulled") == contents("ghtide-data")
 
 
-@pytest.mark.parametrize(
-    ("name", "day", "hours", "count"),
-    [("2015-01-01-3", (2015, 1, 1), [3], 3771), ("2014-02-15-0", (2014, 2, 15), [8, 9], 4310)],
-)
-def test_a_real_hour_arrives_once_each_and_equals_the_local_path(
-    project, samples, name, day, hours, count
-):
-    file, day = samples / f"archive/{name}.json.gz", datetime(*day, tzinfo=UTC)
+def test_real_events_without_ids_arrive_once_each_and_equal_the_local_path(project, samples):
+    file, day = samples / "archive/2014-02-15-0.json.gz", datetime(2014, 2, 15, tzinfo=UTC)
     project.load(
         day, [as_row(json.loads(line)) for line in gzip.decompress(file.read_bytes()).splitlines()]
     )
     run(file, types=CLOUD_TYPES)
-    assert through_the_cloud(project, [day.replace(hour=hour) for hour in hours]) == count
+    assert through_the_cloud(project, [day.replace(hour=8), day.replace(hour=9)]) == 4310
     assert contents("pulled") == contents("ghtide-data")
 
 

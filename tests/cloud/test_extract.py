@@ -13,9 +13,9 @@ from devtools.project import as_row
 from devtools.relay import Relay
 from devtools.site import Site
 from ghtide import GhtideError
+from ghtide.bootstrap import cloud_services
 from ghtide.cloud.dead_letters import dead_letter_data
 from ghtide.cloud.limits import BudgetError
-from ghtide.cloud.services import Services
 from ghtide.events.times import DAY, HOUR
 from ghtide.sources.bigquery import BigQuery
 from ghtide.stores.firestore.state import BusyError, lease
@@ -195,7 +195,7 @@ def test_an_hours_line_tells_its_thin_types_and_its_private_events(project, capl
     assert "thin: 1,522 seen, 1 published, 0 bad, 1 private; thin for IssuesEvent" in caplog.text
     assert published_ids(project) == [1]
     assert ledger(project, "thin", "reason") == [(True, "thin for IssuesEvent")]
-    assert "secret" not in str(Services(project.settings()).state.position())
+    assert "secret" not in str(cloud_services(project.settings()).state.position())
 
 
 def test_private_events_reach_the_lake_from_neither_bigquery_nor_firestore(project):
@@ -212,7 +212,7 @@ def test_private_events_reach_the_lake_from_neither_bigquery_nor_firestore(proje
 def test_an_overlapping_run_steps_back(project):
     load(project, hourly(0))
     with (
-        lease(Services(project.settings()).db, "schedule", 60, at_most=60),
+        lease(cloud_services(project.settings()).db, "schedule", 60, at_most=60),
         pytest.raises(BusyError),
     ):
         extract(project)
@@ -221,7 +221,7 @@ def test_an_overlapping_run_steps_back(project):
 
 def test_a_run_that_is_stuck_gives_up_its_lease(project):
     load(project, hourly(0))
-    with lease(Services(project.settings()).db, "schedule", 0.03, at_most=0) as lost:
+    with lease(cloud_services(project.settings()).db, "schedule", 0.03, at_most=0) as lost:
         assert lost.wait(20)
         time.sleep(0.03)
         assert extract(project).published == 1

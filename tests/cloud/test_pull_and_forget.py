@@ -7,7 +7,7 @@ from google.cloud.firestore import DELETE_FIELD
 
 import ghtide
 from devtools.relay import Relay
-from ghtide.cloud.services import Services
+from ghtide.bootstrap import cloud_services
 from ghtide.events.times import DAY, now
 from tests.support.cli import cli, ids, rows, status
 from tests.support.cloud import at, extract, load, process, publish, published_ids, stored_ids
@@ -66,12 +66,41 @@ def test_a_wider_filter_pulls_again_and_a_failed_part_is_not_skipped(
     assert ids() == list(range(1100))
 
 
+class Picky(ghtide.Processor):
+    def __init__(self, raises):
+        self.raises = raises
+
+    def _process_push(self, event):
+        if event.id == "1" and self.raises:
+            raise ValueError
+        return ghtide.DROP if event.id == "1" else None
+
+
+@pytest.mark.parametrize("source", ["bigquery", "firestore"])
+def test_an_hour_is_not_done_while_a_hook_holds_back_or_drops_its_event(
+    project, no_overlap, monkeypatch, source
+):
+    monkeypatch.setattr("ghtide.sources.firestore.EVENTS_A_RESULT", 2)
+    load(project, [push(id, "x") for id in (1, 2, 3)])
+    extract(project)
+    process(project)
+    settings = project.settings(source=source, start=at(0), end=at(1))
+    with pytest.raises(ghtide.GhtideError, match="a hook raised"):
+        ghtide.run(settings, Picky(raises=True))
+    assert (ids(), status("state")) == ([2, 3], [("failed",)])
+    ghtide.run(settings, Picky(raises=False))
+    assert (ids(), status("state")) == ([2, 3], [("done",)])
+    assert ghtide.run(settings, Picky(raises=False)).total("seen") == 0
+    ghtide.run(settings)
+    assert ids() == [1, 2, 3]
+
+
 def test_a_pull_goes_on_where_its_connection_broke(project, monkeypatch):
     publish(project, *(push(id, os.urandom(10_000).hex()) for id in range(600)))
     process(project)
     with Relay(os.environ["FIRESTORE_EMULATOR_HOST"]) as relay:
         monkeypatch.setenv("FIRESTORE_EMULATOR_HOST", relay.address)
-        stored = Services(project.settings(patience=10)).events.stored_after(at(0))
+        stored = cloud_services(project.settings(patience=10)).events.stored_after(at(0))
         first = next(stored)
         relay.cut()
         relay.restore()

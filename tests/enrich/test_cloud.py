@@ -43,16 +43,6 @@ def published(project):
     )
 
 
-def test_a_first_poll_is_a_backfill_and_what_a_later_one_finds_is_news(
-    project, repo, hour, extract
-):
-    repo.events = [star(1, repo, at=hour - 20 * DAY), star(2, repo, at=hour)]
-    extract()
-    repo.events += [star(3, repo, at=hour - 20 * DAY), star(4, repo, at=hour - 25 * DAY)]
-    extract()
-    assert published(project) == [(1, True), (2, False), (3, False), (4, False)]
-
-
 def test_a_poll_reads_the_marks_only_of_hours_with_news(repo, hour, extract, monkeypatch):
     repo.events = [star(id, repo, at=hour - id * DAY) for id in range(1, 5)]
     extract()

@@ -146,6 +146,21 @@ def test_a_bookmark_of_version_0_1_tells_a_gap_and_hides_no_event(github, arrive
     assert poll().requests == 0
 
 
+def test_what_a_hook_dropped_from_a_feed_comes_again_once_the_hook_is_gone(repo):
+    Path("hooks.py").write_text(
+        "import ghtide\n"
+        "class Hooks(ghtide.Processor):\n"
+        "    def _process_watch(self, event):\n"
+        "        return ghtide.DROP if event.id == '1' else None\n"
+    )
+    for id in (1, 2):
+        repo.events.append(star(id, repo))
+        poll(hooks="hooks.py")
+    assert (poll(hooks="hooks.py").requests, ids()) == (0, [2])
+    poll()
+    assert (poll().requests, ids()) == (0, [1, 2])
+
+
 def test_a_ledger_that_is_carried_over_without_its_events_remembers_what_was_seen(github, repo):
     """As the Action does between its runs."""
     folder = Folder(Path("site"))

@@ -66,11 +66,11 @@ class Cloud(Pipeline):
         self._project, self.store = project, project.settings(store="firestore")
 
     def deliver(self, processor, **settings):
-        chosen = self._project.settings(patience=0.2, **settings)
-        try:
-            return ghtide.extract(chosen).published
-        finally:
+        chosen = self._project.settings(patience=0.15, **settings)
+        published = ghtide.extract(chosen).published
+        if published:
             ghtide.process(chosen, processor)
+        return published
 
     def follow(self, hour, processor, **settings):
         return self.deliver(processor, hours_behind=hours_behind(hour), **settings)
