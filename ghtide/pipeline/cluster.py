@@ -15,7 +15,7 @@ from ghtide.errors import GhtideError, TransientError, UsageError, missing_extra
 from ghtide.pipeline.executors import Workers
 from ghtide.pipeline.tuning import tune_memory
 from ghtide.stores.lake.files import Folder
-from ghtide.stores.lake.writer import INLINE
+from ghtide.stores.lake.inline import INLINE
 from ghtide.wording import counted
 
 try:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ghtide.errors import GhtideError
 from ghtide.pipeline.interrupts import TERMINATING
 from ghtide.pipeline.tuning import tune_memory
-from ghtide.stores.lake.writer import INLINE
+from ghtide.stores.lake.inline import INLINE
 
 
 class Workers(NamedTuple):

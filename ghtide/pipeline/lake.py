@@ -21,11 +21,12 @@ from ghtide.stores.base import FEED, Erasure, ReadResult, Sink
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.compaction import Compaction
 from ghtide.stores.lake.files import Folder, read_columns
+from ghtide.stores.lake.inline import INLINE
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.rows import without_repeats
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.staging import Part, Stager
-from ghtide.stores.lake.writer import INLINE, Writer
+from ghtide.stores.lake.writer import Writer
 from ghtide.stores.ledger import Ledger, Receipt
 
 SECONDS_BETWEEN_COMMITS = 2.0

@@ -23,12 +23,13 @@ from ghtide.stores.lake import outcomes
 from ghtide.stores.lake.deletion import remove_dead_letters
 from ghtide.stores.lake.facts import fact_rows, stage_facts
 from ghtide.stores.lake.files import DataFile, read_columns
+from ghtide.stores.lake.inline import INLINE
 from ghtide.stores.lake.load import Load
 from ghtide.stores.lake.metadata import read_dead_letters
 from ghtide.stores.lake.outcomes import History, Outcome
 from ghtide.stores.lake.schema import FactKind
 from ghtide.stores.lake.table import ConflictError
-from ghtide.stores.lake.writer import INLINE, Writer
+from ghtide.stores.lake.writer import Writer
 from ghtide.wording import counted
 
 if TYPE_CHECKING:

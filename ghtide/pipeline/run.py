@@ -21,7 +21,7 @@ from ghtide.pipeline.interrupts import uninterrupted
 from ghtide.sources.base import Job, Source
 from ghtide.sources.units import Unit
 from ghtide.stores.base import Destination, ReadResult, Sink, Staged
-from ghtide.stores.lake.writer import INLINE
+from ghtide.stores.lake.inline import INLINE
 from ghtide.stores.ledger import Ledger, Receipt
 from ghtide.wording import counted
 

@@ -5,8 +5,9 @@ from concurrent.futures import Executor, Future
 from itertools import chain
 
 from ghtide.stores.lake.files import DataFile, Folder, row_groups
+from ghtide.stores.lake.inline import INLINE
 from ghtide.stores.lake.snapshot import Snapshot
-from ghtide.stores.lake.writer import INLINE, Writer
+from ghtide.stores.lake.writer import Writer
 
 _MERGE_AT = 12
 """The units whose files a tier may collect while its month is still being written to."""

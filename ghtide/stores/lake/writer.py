@@ -3,11 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate, chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from ghtide.events.forgotten import Forgotten
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.facts import revise_facts
 from ghtide.stores.lake.files import DataFile, Folder
+from ghtide.stores.lake.inline import INLINE
 from ghtide.stores.lake.load import Load, stage_metadata
 from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.rows import forgotten_keys, repeated_keys
@@ -26,21 +27,6 @@ from ghtide.stores.ledger import Receipt
 
 T = TypeVar("T")
 _MOST_CONFLICTS = 100
-
-
-class Inline(Executor):
-    """An executor that runs each task in the caller's thread, as it is submitted."""
-
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        done: Future[T] = Future()
-        try:
-            done.set_result(function(*args, **kwargs))
-        except Exception as error:
-            done.set_exception(error)
-        return done
-
-
-INLINE = Inline()
 
 
 @contextmanager
