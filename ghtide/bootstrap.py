@@ -16,8 +16,7 @@ from msgspec.structs import replace
 from ghtide.config import FIRESTORE, Settings
 from ghtide.config.model import SITE_NAMES
 from ghtide.errors import UsageError
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name
+from ghtide.events.filter import Filter, Name
 from ghtide.events.times import now
 from ghtide.sources.base import BIGQUERY, Scan, Source
 from ghtide.sources.github import TOKEN_VARIABLE, has_token

@@ -13,9 +13,9 @@ from ghtide.feed.pages.folder import open_folder
 from ghtide.feed.pages.layout import Layout
 from ghtide.feed.pages.state import LAKE, kept_feed
 from ghtide.feed.publish import publish
+from ghtide.io.files import scratch_folder
 from ghtide.local import forget, run
 from ghtide.pipeline.run import IncompleteRunError
-from ghtide.scratch import scratch_folder
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.table import Lake

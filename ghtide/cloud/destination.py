@@ -20,9 +20,8 @@ from ghtide.cloud.limits import RunLimits
 from ghtide.cloud.services import Services
 from ghtide.coverage.hours import rows
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name, follow
 from ghtide.events.releases import release_key
-from ghtide.events.renames import Name, follow
 from ghtide.events.times import HOUR, floor_day, floor_hour, iso, now
 from ghtide.prices import Usage
 from ghtide.sources.base import BIGQUERY

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from ghtide.coverage.readings import Reading, Readings, group_readings, hours_of
 from ghtide.events.filter import Filter
-from ghtide.events.repositories import owner_of
+from ghtide.events.names import owner_of
 from ghtide.events.times import NO_MESSAGES_FROM, floor_hour, iso, now
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.intervals import Intervals

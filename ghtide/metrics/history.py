@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from ghtide.digests import digest
 from ghtide.events.bots import Bots
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, name_conditions, one_of, type_conditions
 from ghtide.events.names import LOGIN
-from ghtide.events.pushdown import name_conditions, one_of, type_conditions
 from ghtide.metrics.catalogue import RELEASE_TYPES, TALK_TYPES
 from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from ghtide.config import FIRESTORE
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name, unmatched
 from ghtide.events.forgotten import Forgotten
-from ghtide.events.renames import Name, unmatched
 from ghtide.pipeline.lake_transform import LakeTransform
 from ghtide.sources.units import Unit
 from ghtide.stores.base import FEED, Erasure, ReadResult, Sink

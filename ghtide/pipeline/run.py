@@ -13,8 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ghtide.errors import GhtideError
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name, all_identified, follow, renames
+from ghtide.events.filter import Filter, Name, all_identified, follow, renames
 from ghtide.events.times import now
 from ghtide.pipeline.executors import IN_PROCESS, Workers
 from ghtide.pipeline.interrupts import uninterrupted

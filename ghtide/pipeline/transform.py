@@ -14,7 +14,7 @@ from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.types import hook_name
 from ghtide.pipeline.hooks import DROP, Hooks
-from ghtide.sources.github.failures import StopError
+from ghtide.sources.github.responses import StopError
 from ghtide.usercode import describe
 
 if TYPE_CHECKING:

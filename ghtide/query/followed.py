@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name
 from ghtide.events.forgotten import Forgotten
-from ghtide.events.renames import Name
-from ghtide.events.repositories import Sighting, is_listed
+from ghtide.events.names import Sighting, is_listed
 from ghtide.events.times import HOUR
 from ghtide.stores.ledger import Ledger, Receipt, filter_id
 

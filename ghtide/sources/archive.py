@@ -16,13 +16,13 @@ from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, floor_hour, hours_between, iso, now
 from ghtide.io.errors import CorruptError, DamagedError, ForbiddenError, NotFoundError, StalledError
 from ghtide.io.retries import retry
+from ghtide.io.streams import file_chunks
 from ghtide.sources.base import Job, read_result
 from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.download import Download, Manifest, download, manifest_location, parse_manifest
 from ghtide.sources.formats import read_records
 from ghtide.sources.hours import FIRST_HOUR, archive_hours
 from ghtide.sources.prefilter import needles
-from ghtide.sources.streams import file_chunks
 from ghtide.sources.units import (
     Unit,
     absent_unit,

@@ -13,11 +13,9 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from ghtide.errors import GhtideError
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name, follow, name_conditions, type_conditions
 from ghtide.events.payloads import embedded_json
-from ghtide.events.pushdown import name_conditions, type_conditions
 from ghtide.events.record import UNDECODABLE, Account, Record, Repo
-from ghtide.events.renames import Name, follow
 from ghtide.events.times import DAY, HOUR, floor_day, floor_hour, hours_between, now
 from ghtide.gcp import calling, exceptions, grpc_client, retry_options
 from ghtide.sources.base import BIGQUERY, Job, Scan, read_result

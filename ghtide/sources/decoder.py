@@ -14,10 +14,9 @@ import msgspec
 from ghtide.events.decode import decode, instant, origin
 from ghtide.events.emails import mask_addresses
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name, follow
 from ghtide.events.record import UNDECODABLE, Record
-from ghtide.events.renames import Name, follow
-from ghtide.sources.failures import DamagedError
+from ghtide.io.errors import DamagedError
 from ghtide.sources.records import Broken, Records, reason_of
 
 MAX_SET_ASIDE = 16 << 20

@@ -160,7 +160,7 @@ def _may_hold_events(entry: os.DirEntry[str]) -> bool:
 
 
 def _looks_like_events(entry: os.DirEntry[str]) -> bool:
-    from ghtide.sources.tables import find_header
+    from ghtide.sources.formats import find_header
 
     with open(entry, "rb") as file:
         head = file.read(4096)

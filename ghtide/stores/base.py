@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 import msgspec
 
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name
+from ghtide.events.filter import Filter, Name
 from ghtide.stores.ledger import Ledger, Receipt
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from ghtide.coverage.hours import Row
 from ghtide.events.times import DAY, HOUR, now
 from ghtide.query.status import ledger_hours
 from ghtide.stores.lake.files import month_of
-from ghtide.web.pages import render
-from ghtide.web.site import ThisSite
+from ghtide.web.dependencies import ThisSite
+from ghtide.web.responses import render
 
 router = APIRouter(include_in_schema=False)
 

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ghtide import Settings, UsageError
-from ghtide.events.filter import Filter
-from ghtide.events.pushdown import name_conditions, type_conditions
+from ghtide.events.filter import Filter, name_conditions, type_conditions
 from ghtide.sources.prefilter import narrow, needles
 from tests.support.events import HOUR_0, decoded, event, line, lines, push
 

@@ -9,11 +9,11 @@ import msgspec
 from ghtide.events.times import iso
 from ghtide.sources.github.facts import (
     Comment,
-    Head,
     History,
     Issue,
     IssueEvent,
-    Place,
+    IssueFields,
+    IssueKey,
     usual_login,
 )
 
@@ -133,7 +133,7 @@ def _repo_of(item: _Item | None) -> _Repo:
     return (item and item.base and item.base.repo) or _Repo()
 
 
-def _head(account: _Account | None, time: datetime, place: Place) -> Head:
+def _head(account: _Account | None, time: datetime, place: IssueKey) -> IssueFields:
     time = time.astimezone(UTC)
     if account is None or account.login == "ghost":  # REST's stand-in for every deleted account
         return None, None, time, *place
@@ -144,7 +144,7 @@ def _is_bot(account: _Account | None) -> bool | None:
     return account.type == "Bot" if account and account.type else None
 
 
-def _issue(item: _Item, place: Place, is_pull_request: bool) -> Issue:
+def _issue(item: _Item, place: IssueKey, is_pull_request: bool) -> Issue:
     is_private = _repo_of(item).private
     return Issue(
         *_head(item.user, item.created_at, place),
@@ -163,7 +163,7 @@ def _issue(item: _Item, place: Place, is_pull_request: bool) -> Issue:
     )
 
 
-def _comment(entry: _Entry, place: Place, type: str) -> Comment:
+def _comment(entry: _Entry, place: IssueKey, type: str) -> Comment:
     time = entry.submitted_at or entry.created_at
     if entry.id is None or time is None:
         raise ValueError(f"a {type} of number {place[2]} lacks its `id` or `created_at`")

@@ -13,8 +13,8 @@ from ghtide.events.emails import mask_message, without_address
 from ghtide.events.event import Author, Commit, Event
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.facts import Fetched
-from ghtide.sources.github.failures import GoneError, UnanswerableError
 from ghtide.sources.github.repos import RepoInfo, RepoInfoCache, path_of
+from ghtide.sources.github.responses import GoneError, UnanswerableError
 
 MOST_COMMITS = 10_000
 """The most that are fetched of one push. Without paging, a comparison gives only 250."""

@@ -11,8 +11,8 @@ from ghtide.events.event import Event
 from ghtide.events.times import iso, now
 from ghtide.sources.github.client import GitHub
 from ghtide.sources.github.commits import Commits, Pushed
-from ghtide.sources.github.failures import GoneError, PrivateError
 from ghtide.sources.github.repos import RepoInfoCache, path_of
+from ghtide.sources.github.responses import GoneError, PrivateError
 
 _OF_PULL = ("title", "body", "user", "labels", "draft", "html_url", "created_at")
 _OF_CLOSING = ("merged", "merged_at", "closed_at")

@@ -38,12 +38,10 @@ IssueKey = tuple[str, int | None, int]
 """A repository's name and id, and an issue's number."""
 
 
-Place = IssueKey  # RENAMED
 """A repository's name and id, and a number in it."""
 IssueFields = tuple[str | None, int | None, datetime | None, str, int | None, int]
 
 
-Head = IssueFields  # RENAMED
 """The fields of `IssueFact`."""
 
 

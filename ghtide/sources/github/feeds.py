@@ -22,8 +22,8 @@ from ghtide.events.releases import id_of_release, release_key
 from ghtide.events.times import DAY, iso
 from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.github.client import GitHub
-from ghtide.sources.github.failures import GoneError, UnanswerableError
 from ghtide.sources.github.repos import RepoInfo, RepoInfoCache, path_of
+from ghtide.sources.github.responses import GoneError, UnanswerableError
 from ghtide.sources.records import Records
 
 DEPTH = 300

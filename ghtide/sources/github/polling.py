@@ -18,9 +18,9 @@ from ghtide.events.times import now
 from ghtide.sources.base import Job, read_result
 from ghtide.sources.decoder import EventDecoder
 from ghtide.sources.github.client import GitHub
-from ghtide.sources.github.failures import GoneError, PrivateError, StopError
 from ghtide.sources.github.feeds import Bookmark, Feeds, Poll, join_bookmarks
 from ghtide.sources.github.repos import owned_by
+from ghtide.sources.github.responses import GoneError, PrivateError, StopError
 from ghtide.sources.units import Unit
 from ghtide.stores.base import FEED, ROUND, Destination, ReadResult, Sink
 from ghtide.stores.ledger import Receipt, State

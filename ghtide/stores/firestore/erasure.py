@@ -6,10 +6,9 @@ from ghtide.events.forgotten import PAYLOAD_ACTORS_END, Forgotten, digest
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.gcp import batched
 from ghtide.stores.base import Erasure
-from ghtide.stores.firestore.database import Database
+from ghtide.stores.firestore.database import PARTS, Database, part_paths, read_parts
 from ghtide.stores.firestore.dead_letters import DeadLetters
 from ghtide.stores.firestore.events import EVENTS
-from ghtide.stores.firestore.parts import PARTS, part_paths, read_parts
 from ghtide.stores.firestore.state import State
 
 _MOST_ALTERNATIVES = 30  # that Firestore allows in a condition with `in`

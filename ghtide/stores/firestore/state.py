@@ -11,9 +11,8 @@ import msgspec
 from google.cloud.firestore import ArrayUnion, Increment
 
 from ghtide.errors import GhtideError, TransientError, UsageError
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name
 from ghtide.events.forgotten import Forgotten
-from ghtide.events.renames import Name
 from ghtide.events.times import DAY, HOUR
 from ghtide.gcp import calling, exceptions
 from ghtide.prices import Usage

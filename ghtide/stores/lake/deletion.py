@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name
 from ghtide.events.forgotten import Forgotten, digest
-from ghtide.events.renames import Name
 from ghtide.events.times import now
 from ghtide.stores.base import Erasure
 from ghtide.stores.dead_letters import DeadLetter

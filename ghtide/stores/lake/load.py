@@ -7,8 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ghtide.events.event import Event
-from ghtide.events.filter import Filter
-from ghtide.events.renames import Name
+from ghtide.events.filter import Filter, Name
 from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import DataFile, Folder

@@ -9,9 +9,8 @@ from typing import Literal, TypeVar
 import msgspec
 import pyarrow as pa
 
-from ghtide.events.filter import Filter
+from ghtide.events.filter import Filter, Name
 from ghtide.events.forgotten import Forgotten
-from ghtide.events.renames import Name
 from ghtide.events.times import now
 from ghtide.stores.dead_letters import DeadLetter
 from ghtide.stores.lake.files import DataFile, Folder, from_micros, month_of, read_columns

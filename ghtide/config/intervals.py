@@ -1,2 +1,0 @@
-# MOVED: ghtide.config.durations
-from ghtide.config.durations import parse_interval as parse_interval

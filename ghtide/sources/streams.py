@@ -1,2 +1,0 @@
-# MOVED: ghtide.io.streams
-from ghtide.io.streams import file_chunks as file_chunks

@@ -1,2 +1,0 @@
-# MOVED: ghtide.web.responses
-from ghtide.web.responses import render as render
