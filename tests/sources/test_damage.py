@@ -115,7 +115,7 @@ def test_joined_and_padded_gzip_members_are_one_file():
 
 
 @pytest.mark.parametrize(
-    "page", [b"<?xml version='1.0'?><Error/>", gzip.compress(b"\n<!DOCTYPE html>")]
+    "page", [b"<?xml version='1.0'?><Error/>", gzip.compress(b"\n<!DOCTYPE html>", mtime=0)]
 )
 def test_an_error_page_is_a_failed_hour(page):
     write_hour([]).write_bytes(page)
