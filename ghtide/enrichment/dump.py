@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ghtide.intervals import seconds
 from ghtide.query.histories import Item, whole_stretches
 from ghtide.query.selection import watched
 from ghtide.sources.github.dump import Dump
+from ghtide.sources.github.facts import History
 from ghtide.stores.lake.metadata import BadRecord, read_ledger
 from ghtide.stores.lake.table import Lake
 from ghtide.stores.lake.writer import open_writer
@@ -35,7 +37,8 @@ def import_dump(settings: Settings, path: str | Path) -> Enrichment:
             log.info("%s was read before", dump.path.name)
             return recorder.report
         items, names = _add_histories(recorder, dump, event_filter)
-        private = sorted(repo for repo in dump.private if event_filter.admits_repo(repo))
+        added = {name.repo for name in names}
+        private = sorted(repo for repo in dump.private if repo.lower() in added)
         if private and not settings.private_repos:
             raise UsageError(
                 f"{some(private)} in the dump is private, and lakes get served and published; "
@@ -61,24 +64,42 @@ def _add_histories(
     """Adds the dump's facts. Returns each repository's whole items, and the repositories' ids."""
     items: dict[str, list[Item]] = defaultdict(list)
     names: set[Name] = set()
-    others: set[str] = set()
-    for history, whole in dump.histories():
-        issue, repo = history.issue, history.issue.repo.lower()
-        if not event_filter.admits_repo(repo, issue.repo_id):
-            others.add(repo)
-            continue
+    for history, whole in _selected(dump, event_filter):
+        issue, name = history.issue, _name_of(history)
         recorder.add_history(history)
-        names.add(Name(repo, issue.repo_id))
+        names.add(name)
         if whole and issue.created_at:
             times = issue.created_at, issue.updated_at or issue.created_at
-            items[repo].append(Item(issue.number, *map(seconds, times)))
-    if others and not names:
-        log.warning("the filter leaves out all of the dump, which has %s", some(sorted(others)))
-    elif not names:
+            items[name.repo].append(Item(issue.number, *map(seconds, times)))
+    return items, names
+
+
+def _selected(dump: Dump, event_filter: Filter) -> Iterator[tuple[History, bool]]:
+    """The histories of the repositories that the filter keeps, each with whether it is whole."""
+    kept: set[str] = set()
+    skipped: set[Name] = set()
+    for history, whole in dump.histories():
+        name = _name_of(history)
+        if event_filter.admits_repo(name.repo, name.repo_id):
+            kept.add(name.repo)
+            yield history, whole
+        else:
+            skipped.add(name)
+    # A filter follows a renamed repository by its id, which only the pull requests of a dump have.
+    missed = skipped & {Name(repo, None) for repo in kept}
+    if missed:
+        yield from (one for one in Dump(dump.path).histories() if _name_of(one[0]) in missed)
+    elif skipped and not kept:
+        repos = sorted({name.repo for name in skipped})
+        log.warning("the filter leaves out all of the dump, which has %s", some(repos))
+    elif not kept:
         faults = [*dump.damage, *(one.reason for one in dump.broken)]
         advice = faults[0] if faults else "give github-metadata-backup's files, or their JSON Lines"
         raise UsageError(f"--from-dump {str(dump.path)!r} holds no issue or pull request; {advice}")
-    return items, names
+
+
+def _name_of(history: History) -> Name:
+    return Name(history.issue.repo.lower(), history.issue.repo_id)
 
 
 def _record(
@@ -107,7 +128,7 @@ def _record(
     )
     recorder.record(receipt, event_filter, bad=bad, names=names)
     recorder.report.failures += dump.damage
-    if not (bad or dump.damage):  # or else any of the repositories may lack an item
+    if not (bad or dump.damage):  # or else any of the repositories may be missing an item
         for repo, its_items in items.items():
             _record_history(recorder, dump, repo, its_items)
 

@@ -22,6 +22,12 @@ def load(path, **values):
     return enrich_history(settings(**values), path)
 
 
+def write_renamed(repo, name):
+    path = write_dump(repo, Path("renamed.jsonl"))
+    path.write_text(path.read_text().replace(repo.full_name, name))
+    return path
+
+
 @pytest.fixture
 def repo():
     return busy_repo(World(), items=4)
@@ -137,6 +143,21 @@ def test_a_private_repository_is_stored_only_if_asked_for(repo):
     assert list(Path("ghtide-data").rglob("*-*.parquet")) == []
     assert load("dump.jsonl", private_repos=True).stored["issues"] == 4
     assert load("dump.jsonl", private_repos=True).stored == {}
+
+
+def test_a_private_repository_is_refused_under_a_new_name_too(repo):
+    load(write_dump(repo), repos=["acme/app"])
+    repo.items[4]["pull"]["base"]["repo"]["private"] = True
+    with pytest.raises(ghtide.UsageError, match="acme/secret in the dump is private"):
+        load(write_renamed(repo, "acme/secret"), repos=["acme/app"])
+    assert column("SELECT DISTINCT repo FROM issues") == ["acme/app"]
+
+
+def test_a_renamed_repositorys_issues_are_followed_as_its_pull_requests_are(repo):
+    load(write_dump(repo), repos=["acme/app"])
+    repo.open(5, repo.owner, at(9), pull=False)
+    load(write_renamed(repo, "acme/renamed"), repos=["acme/app"])
+    assert column("SELECT number FROM issues ORDER BY 1") == [1, 2, 3, 4, 5]
 
 
 def test_forgetting_removes_the_views_caches_too(repo):
