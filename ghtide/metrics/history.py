@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ghtide.digests import digest
 from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter, name_conditions, one_of, type_conditions
-from ghtide.events.names import LOGIN
+from ghtide.events.names import LOGIN, REPO_OR_OWNER
 from ghtide.metrics.catalogue import RELEASE_TYPES, TALK_TYPES
 from ghtide.query.cache import TableCache
 from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors
@@ -84,8 +84,9 @@ def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[s
     """Returns the repositories with the most issue activity, and how many there are in all."""
     event_filter = Filter(types=TALK_TYPES, private_repos=not public)
     events, facts = where(event_filter, "events").text, _fact_condition(snapshot, event_filter)
+    query = script("busiest").format(events=events, facts=facts, valid=REPO_OR_OWNER.pattern)
     with connect(snapshot) as db:
-        repos = db.sql(script("busiest").format(events=events, facts=facts)).to_arrow_table()
+        repos = db.sql(query).to_arrow_table()
     return repos[0][:most].to_pylist(), repos.num_rows
 
 

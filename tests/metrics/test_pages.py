@@ -8,7 +8,7 @@ import httpx
 
 from devtools.emulators import await_port, free_port, started
 from ghtide.query import cache
-from tests.metrics.histories import entry, load, record
+from tests.metrics.histories import archived, copy, entry, load, read, record
 from tests.support.cli import cli
 from tests.support.web import serving
 
@@ -153,3 +153,12 @@ def test_prometheus_scrapes_it(program):
                 "acme/app": 0,
                 "acme/lib": 0,
             }
+
+
+def test_a_stored_name_that_no_repository_can_have_breaks_no_scrape():
+    names = ["acme/app", "/app", "acme/a b"]
+    read(*(archived(1, "Issues", "opened", repo=name, issue=copy(1, 1)) for name in names))
+    with serving() as client:
+        scrape = client.get("/metrics")
+    assert scrape.status_code == 200
+    assert 'ghtide_issues_opened{repo="acme/app"} 1' in scrape.text

@@ -14,7 +14,8 @@ WITH spelled AS (
            max(last) AS last
     FROM identified GROUP BY coalesce(id::VARCHAR, lower(repo))
 )
--- A name means the repository that had it last.
+-- A name means the repository that had it last. Old events have names that no filter can hold.
 SELECT name FROM repositories
+WHERE regexp_full_match(lower(name), '{valid}')
 QUALIFY 1 = row_number() OVER (PARTITION BY lower(name) ORDER BY last DESC)
 ORDER BY weight DESC, name
