@@ -1,7 +1,8 @@
 """What a search runs on: a connection with the lake's views, and one of pushes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -28,13 +29,16 @@ FROM events WHERE type = 'PushEvent'
 """
 
 
-class Corpus(NamedTuple):
+@dataclass(frozen=True)
+class Corpus:
     """A connection to search on, and the snapshot that it shows."""
 
     db: Database
     snapshot: Snapshot
     resident: bool = False
     """`commits` and `pushes` are tables in memory, and `commits` has the column `previous_push`."""
+    text_tables: dict[tuple[Terms, Filter], str] = field(default_factory=dict)
+    """The temporary table that holds the texts which each question has matched."""
 
     def holding(self, terms: Terms, column: str) -> Sql:
         """Returns a condition for the rows whose column matches the terms."""

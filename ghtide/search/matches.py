@@ -65,23 +65,28 @@ def matches(corpus: Corpus, terms: Terms, event_filter: Filter) -> Sql:
 
 def text_matches(corpus: Corpus, terms: Terms, event_filter: Filter) -> Sql:
     """A query for the matches other than commit messages."""
-    holds = corpus.holding(terms, "message")
-    condition = holds & where(replace(event_filter, private_repos=True), "events")
-    texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
+    # A page, its trend and its warnings ask one after the other, and reading payloads is slow.
+    question = terms, event_filter
+    if question not in corpus.text_tables:
+        table = f"texts_{len(corpus.text_tables)}"
+        _find_texts(corpus, terms, event_filter, table)
+        corpus.text_tables[question] = table
+    return Sql(f"FROM {corpus.text_tables[question]}", {})
+
+
+def _find_texts(corpus: Corpus, terms: Terms, event_filter: Filter, table: str) -> None:
     # A text's author need not be the actor of the event that carries it.
     by_anyone = replace(
         event_filter, actors=frozenset(), exclude_actors=frozenset(), exclude_bots=False
     )
     events = where(by_anyone, "events") & _HAS_TEXTS & _may_hold(terms)
-    register_fields(corpus.db, "told", _TEXT_FIELDS, *events)
-    query = _TEXTS.format(texts=texts, condition=condition.text)
-    # A page, its trend and its warnings ask one after the other, and reading payloads is slow.
-    table = f'"texts {hash((terms, event_filter))}"'
+    register_fields(corpus.db, "event_texts", _TEXT_FIELDS, *events)
+    selected = where(replace(event_filter, private_repos=True), "events")
+    condition, parameters = corpus.holding(terms, "message") & selected
+    texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
+    query = _TEXTS.format(texts=texts, condition=condition)
     own = {"places": sorted(terms.places - {"message"}), "private": event_filter.private_repos}
-    corpus.db.execute(
-        f"CREATE TEMP TABLE IF NOT EXISTS {table} AS {query}", condition.parameters | own
-    )
-    return Sql(f"FROM {table}", {})
+    corpus.db.execute(f"CREATE TEMP TABLE {table} AS {query}", parameters | own)
 
 
 def _first_pushes(corpus: Corpus, event_filter: Filter) -> str:

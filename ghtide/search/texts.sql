@@ -1,5 +1,5 @@
 -- What people wrote, other than commit messages, each time that the lake has it. `path` is the
--- text's place on GitHub below its repository. `told` has the fields of the events to search.
+-- text's place on GitHub below its repository. `event_texts` has the fields of events.
 WITH written AS (
     SELECT key, type, created_at, repo_id, repo, unnest([
         {found_in: 'title', actor: item_author, actor_id: author_id, message: title, path: item_path},
@@ -9,7 +9,7 @@ WITH written AS (
         {found_in: 'comment', actor: coalesce(commenter, actor), actor_id: commenter_id,
          message: comment_body, path: comment_path}
     ], recursive := true)
-    FROM (SELECT *, if(type = 'ReleaseEvent', actor, author) AS item_author FROM told)
+    FROM (SELECT *, if(type = 'ReleaseEvent', actor, author) AS item_author FROM event_texts)
 ), fetched AS (
     SELECT repo || '#' || number, if(is_pull_request, 'PullRequestEvent', 'IssuesEvent'), created_at,
            repo_id, repo, unnest(['title', 'body']), author, unnest([title, body]),
@@ -30,8 +30,8 @@ WITH written AS (
            END || id
     FROM comments
 )
--- Other people's events repeat what a forgotten person wrote. `told` has private events only if
--- they are wanted, and what was fetched is private if its repository is.
+-- Other people's events repeat what a forgotten person wrote. `event_texts` has private events only
+-- if they are wanted, and what was fetched is private if its repository is.
 SELECT * EXCLUDE (actor_id)
 FROM written WHERE NOT is_forgotten(actor, actor_id)
 UNION ALL
