@@ -356,8 +356,12 @@ def _account(user: _User) -> tuple[str | None, int | None, bool | None]:
 def _names(labels: list[_Label | str] | None) -> list[str] | None:
     if labels is None:
         return None
-    names = [label if isinstance(label, str) else label.name for label in labels]
-    return [name for name in names if name is not None]
+    names = []
+    for label in labels:  # a plain loop, since this runs for almost every event
+        name = label if isinstance(label, str) else label.name
+        if name is not None:
+            names.append(name)
+    return names
 
 
 def _parse(payload_json: bytes | None) -> _Payload:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, reduce
-from operator import and_
+from operator import and_, attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ CLOSING_UNDATED = "closed at an unknown time, and counted at the earliest that i
 
 _MOST_FLAGS = 10
 """More repositories than that come from a watch-list, which the other commands find too."""
-_NOT_FETCHED = Fetched()
+_NOT_FETCHED, _NEVER = Fetched(), Intervals()
 _REPOSITORIES = """
 SELECT name, any_value(id), list(lower(spelling)), list(lower(spelling)) FILTER (of_facts),
        min(born), min(first)
@@ -52,11 +52,15 @@ class _Repository(NamedTuple):
     first: int | None = None
     """The earliest time at which it is known to have had an item."""
 
-    def known_without_archive(self, need: Need) -> Intervals:
+    def fetched_for(self, need: Need) -> Intervals:
+        """The times for which its fetched history meets a need."""
         if not need.in_timelines:
-            return Intervals()
-        fetched = self.fetched.changes if need.older_items else self.fetched.openings
-        return fetched | Intervals([(0, self.born)]) if self.born else fetched
+            return _NEVER
+        return self.fetched.changes if need.older_items else self.fetched.openings
+
+    def unborn_for(self, need: Need) -> Intervals:
+        """The times that meet a need because the repository had no item yet."""
+        return Intervals([(0, self.born)]) if self.born and need.in_timelines else _NEVER
 
 
 class HistoryCoverage:
@@ -77,18 +81,25 @@ class HistoryCoverage:
     def known(self, need: Need, repo: str | None = None) -> Intervals:
         """The times for which the lake meets a need: for one repository, or else for all."""
         if repo is not None:
-            return self._known_of(self._repos[repo], need)
+            one = self._repos[repo]
+            return self._read_or_fetched(one, need) | one.unborn_for(need)
         if need not in self._known:
             # An owner's hours must have been read for the owner, who may have more repositories.
             by_entry = self._archive(need.types)
             # Entries that are alike share one object, and a long ledger's sets are slow to join.
             archives = {id(archive): archive for archive in by_entry.values()}
             alike: dict[int, set[Intervals]] = defaultdict(set)
-            for one in self._repos.values():
-                alike[id(by_entry[one.entry])].add(one.known_without_archive(need))
+            for one in self._oldest:
+                alike[id(by_entry[one.entry])].add(one.fetched_for(need) | one.unborn_for(need))
             parts = (_usable(archives[key], need) | _common(its) for key, its in alike.items())
             self._known[need] = _common(parts)
         return self._known[need]
+
+    @cached_property
+    def _oldest(self) -> list[_Repository]:
+        """Of repositories that differ only in age, the oldest, of which the least is known."""
+        by_age = sorted(self._repos.values(), key=attrgetter("born"), reverse=True)
+        return list({(one.entry, id(one.fetched)): one for one in by_age}.values())
 
     def watched(self) -> Span | None:
         """From the first to the last time that was read or fetched for any of the repositories."""
@@ -125,27 +136,31 @@ class HistoryCoverage:
         known = self.known(need)
         share = known.share(start, end)
         if share < 1:
-            lacking = self._lacking(need, start, end)
+            names = self._with_gaps(need, start, end)
             percent = int(100 * share)
             gap = f"is whole for only {percent}% of" if percent else "is incomplete from"
             gap += f" {iso(utc(start))} to {iso(utc(end))}"
-            if reasons := self._reasons(need, Intervals([(start, end)]) - known, lacking):
+            if reasons := self._reasons(need, Intervals([(start, end)]) - known, names):
                 gap += f" ({'; '.join(reasons)})"
         elif past and known.share(BEGINNING, start) < 1:
-            lacking = self._lacking(need, BEGINNING, start)
+            names = self._with_gaps(need, BEGINNING, start)
             gap = f"is not whole before {iso(utc(start))}, so older items that are open are missed"
         else:
             return []
-        fill = f"ghtide enrich history{self._flags(lacking)}"
-        return [f"the history of {self._subject(lacking)} {gap}; '{fill}' would fill it"]
+        fill = f"ghtide enrich history{self._flags(names)}"
+        return [f"the history of {self._subject(names)} {gap}; '{fill}' would fill it"]
 
-    def _lacking(self, need: Need, start: int, end: int) -> list[str]:
-        """The repositories that have a gap in the range, unless all have."""
-        names = sorted(name for name in self._repos if self.known(need, name).share(start, end) < 1)
+    def _with_gaps(self, need: Need, start: int, end: int) -> list[str]:
+        """The repositories whose items have a gap in the range, unless all have."""
+        names = sorted(
+            name
+            for name, repo in self._repos.items()
+            if self._read_or_fetched(repo, need).share(max(start, repo.born), end) < 1
+        )
         return names if len(names) < len(self._repos) else []
 
-    def _reasons(self, need: Need, missing: Intervals, lacking: list[str]) -> list[str]:
-        repos = [self._repos[name] for name in lacking] or self._repos.values()
+    def _reasons(self, need: Need, missing: Intervals, names: list[str]) -> list[str]:
+        repos = [self._repos[name] for name in names] or self._repos.values()
         fetched = _common({repo.fetched.openings for repo in repos})
         changes = _common({repo.fetched.changes for repo in repos})
         reasons = []
@@ -176,11 +191,11 @@ class HistoryCoverage:
             names = sorted(self._filter.repos) if len(self._filter.repos) <= _MOST_FLAGS else []
         return "".join(f" --repo {name}" for name in names)
 
-    def _known_of(self, repo: _Repository, need: Need) -> Intervals:
+    def _read_or_fetched(self, repo: _Repository, need: Need) -> Intervals:
         archive = self._archive_of(repo, need.types)
-        key = need, id(archive), id(repo.fetched), repo.born
+        key = need, id(archive), id(repo.fetched)
         if key not in self._known:
-            self._known[key] = _usable(archive, need) | repo.known_without_archive(need)
+            self._known[key] = _usable(archive, need) | repo.fetched_for(need)
         return self._known[key]
 
     def _archive_of(self, repo: _Repository, types: frozenset[str]) -> Coverage:

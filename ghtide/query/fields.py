@@ -56,8 +56,8 @@ class _FieldRows:
         self._query = (
             f"SELECT {', '.join(_PASSED_ON)}, payload, other FROM events WHERE {condition}"
         )
-        self._fields = [pa.field(name, _FIELDS[name]) for name in fields]
-        self._schema = pa.schema([*map(EVENTS.field, _PASSED_ON), *self._fields])
+        self._row_type = pa.struct([(name, _FIELDS[name]) for name in fields])
+        self._schema = pa.schema([*map(EVENTS.field, _PASSED_ON), *self._row_type])
 
     def __arrow_c_schema__(self) -> object:
         return self._schema.__arrow_c_schema__()
@@ -70,23 +70,24 @@ class _FieldRows:
         with self._cursor() as cursor:
             rows = cursor.sql(self._query, params=self._parameters)
             for events in rows.to_arrow_reader(_BATCH_ROWS):
-                parsed = _parse(events)
-                columns = [events[name] for name in _PASSED_ON]
-                for field in self._fields:
-                    columns.append(pa.array(map(attrgetter(field.name), parsed), field.type))
+                columns = events.select(_PASSED_ON).columns + self._field_columns(events)
                 yield pa.RecordBatch.from_arrays(columns, schema=self._schema)
 
+    def _field_columns(self, events: pa.RecordBatch) -> list[pa.Array]:
+        names = self._row_type.names
+        chosen = map(attrgetter(*names), _parse(events))
+        rows = chosen if len(names) > 1 else zip(chosen)  # for one name, there is no tuple yet
+        return list(pa.array(list(rows), self._row_type).flatten())
 
-def _parse(events: pa.RecordBatch) -> list[Fields]:
-    return list(
-        map(
-            read_fields,
-            events["type"].to_pylist(),
-            events["action"].to_pylist(),
-            (utc(micros // 10**6) for micros in events["created_at"].view(pa.int64()).to_pylist()),
-            events["actor"].to_pylist(),
-            events["actor_id"].to_pylist(),
-            events["payload"].view(pa.binary()).to_pylist(),
-            events["other"].view(pa.binary()).to_pylist(),
-        )
+
+def _parse(events: pa.RecordBatch) -> Iterator[Fields]:
+    return map(
+        read_fields,
+        events["type"].to_pylist(),
+        events["action"].to_pylist(),
+        (utc(micros // 10**6) for micros in events["created_at"].view(pa.int64()).to_pylist()),
+        events["actor"].to_pylist(),
+        events["actor_id"].to_pylist(),
+        events["payload"].view(pa.binary()).to_pylist(),
+        events["other"].view(pa.binary()).to_pylist(),
     )
