@@ -20,18 +20,20 @@ from tests.support.events import push, write_hour
 
 
 def check_session(session, replacing=None):
-    """What follows the command must be in its output, in order. `…` stands for other lines."""
-    command, _, shown = session.removeprefix("$ ").partition("\n")
-    printed = shell(f"{command} || true", replacing, PYTHONUNBUFFERED=1)
-    assert re.search(".*".join(map(re.escape, shown.split("…\n"))), printed, re.DOTALL), printed
+    """What follows a command must be in its output, in order. `…` stands for other lines."""
+    for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+        command, _, shown = step.partition("\n")
+        printed = shell(f"{command} || true", replacing, PYTHONUNBUFFERED=1)
+        pattern = ".*".join(map(re.escape, shown.split("…\n")))
+        assert re.search(pattern, printed, re.DOTALL), printed
 
 
 def test_the_first_screen():
     commands, _ = examples("README.md", "sh")
     planned = shell(commands, {"make ": f"make --dry-run -C '{ROOT}' "})
-    assert re.search("bin/ghtide demo\n.*bin/pytest", planned, re.DOTALL)
+    assert re.search("bin/ghtide serve .*devtools.demo_cloud\n.*bin/pytest", planned, re.DOTALL)
     [session] = examples("README.md", "console")
-    check_session(session, {"make demo": "ghtide demo"})
+    check_session(session, {"make demo": "ghtide demo", ".venv/bin/": ""})
 
 
 def test_starting_a_project():
