@@ -1,4 +1,4 @@
-"""Times every feature through each interface, and prints the tables of docs/performance.md."""
+"""Times every feature through each interface at three sizes, and prints the tables."""
 
 import argparse
 import tempfile
