@@ -74,7 +74,7 @@ class _FeedPosition(msgspec.Struct, frozen=True):
 
 
 class CloudDestination:
-    """One run's view of the cloud. Hooks run later, in the processor."""
+    """The `Destination` of one run of the extractor. Hooks run later, in the processor."""
 
     is_costly = is_stuck = False
 
@@ -342,16 +342,8 @@ class CloudDestination:
     ) -> None:
         name = self._pass_name(receipt.source, receipt.unit)
         name = name if receipt.state == "done" else PART_OF + name
-        filter_id, is_backfill = self.register(event_filter), not receipt.live
-        done = Pass(
-            name,
-            filter_id,
-            receipt.seen,
-            is_backfill,
-            receipt.types,
-            receipt.version,
-            receipt.private,
-        )
+        done = Pass(name, self.register(event_filter), receipt.seen, backfill=not receipt.live)
+        done = replace(done, types=receipt.types, version=receipt.version, private=receipt.private)
         self._services.hours.record_state(hour, receipt.state, receipt.reason, done, bad)
         self._recorded.add(hour)
 
@@ -367,10 +359,8 @@ class CloudDestination:
         if why:
             words += f"; {why}"
         facts = {"hour": iso(hour), "state": state, "thin": thin, **counts}
-        level, label = (
-            logging.ERROR if state == "failed" else logging.INFO,
-            "thin" if thin else state,
-        )
+        level = logging.ERROR if state == "failed" else logging.INFO
+        label = "thin" if thin else state
         log.log(level, "%s %s: %s", iso(hour), label, words, extra={"facts": facts})
 
     def _judge(self, hour: datetime) -> tuple[bool, str | None]:

@@ -43,7 +43,7 @@ class StagedFiles(NamedTuple):
 
 
 class LakeDestination:
-    """One run's view of the lake. Events pass through the transform when they are added."""
+    """The `Destination` of one run into a lake. Events pass the transform as they are added."""
 
     def __init__(
         self,

@@ -209,6 +209,20 @@ def test_private_events_reach_the_lake_from_neither_bigquery_nor_firestore(proje
         assert {"PushEvent": 2} in [receipt.types for receipt in report.receipts]
 
 
+def test_a_backfill_with_another_filter_may_run_beside_a_scheduled_run(project, monkeypatch):
+    load(project, [push(1, "x"), push(2, "x", repo="other/x")])
+    count = BigQuery.rows_by_hour
+
+    def after_a_backfill(self, table):
+        monkeypatch.setattr(BigQuery, "rows_by_hour", count)
+        ghtide.extract(project.settings(repos=["other"], start=at(0), end=at(1)))
+        return count(self, table)
+
+    monkeypatch.setattr(BigQuery, "rows_by_hour", after_a_backfill)
+    assert extract(project).published == 1
+    assert published_ids(project) == [1, 2]
+
+
 def test_an_overlapping_run_steps_back(project):
     load(project, hourly(0))
     with (
