@@ -4,6 +4,7 @@ import random
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
@@ -105,3 +106,19 @@ def test_any_sequence_of_runs_deletions_and_restores(seed):
                 since = [action for _, action in history[len(its_history) :]]
                 assert changes.only_adds == ("retain" not in since)
                 assert changes.adds("events") == bool(since)
+
+
+def test_a_large_lake_lists_each_kind_in_the_order_of_its_batches():
+    batches = list(range(12_000, 0, -1))
+    times = pa.array(batches, pa.timestamp("us", "UTC"))
+    actions = {
+        "path": list(map(str, batches)),
+        "partition.kind": ["events" if batch % 5000 else "ledger" for batch in batches],
+        "partition.month": ["1970-01"] * len(batches),
+        **dict.fromkeys(["size_bytes", "num_records", "min.batch", "max.batch"], batches),
+        **dict.fromkeys(["min.created_at", "max.created_at"], times),
+    }
+    large = Snapshot(None, pa.table(actions))
+    assert [file.path for file in large.files("ledger")] == ["5000", "10000"]
+    assert large.files("users") == []
+    assert large.last_batches == {"events": 12_000, "ledger": 10_000}

@@ -1,10 +1,9 @@
 """A snapshot: the files that make up the lake at one version."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
-from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -15,19 +14,8 @@ from ghtide.stores.lake.root import Root
 from ghtide.stores.lake.schema import ABOUT_EVENTS, Kind
 
 _ORDER = attrgetter("first_batch", "first", "path")
-_ACTION_COLUMNS = {
-    "path": "path",
-    "kind": "partition.kind",
-    "month": "partition.month",
-    "size": "size_bytes",
-    "rows": "num_records",
-    "first": "min.created_at",
-    "last": "max.created_at",
-    "first_batch": "min.batch",
-    "last_batch": "max.batch",
-}
-"""Where Delta's add actions hold each field of a `DataFile`."""
-_TIMES = ("first", "last")
+_MANY_FILES = 10_000
+"""From here on, importing pyarrow.compute takes less time than making a record of every file."""
 
 
 class Snapshot:
@@ -37,18 +25,17 @@ class Snapshot:
         """`files` may be Delta's add actions, which become records only when they are asked for."""
         self.root = root
         self._listing = files
-        self._columns: dict[str, list[Any]] = {}
         self._by_kinds: dict[tuple[Kind, ...], list[DataFile]] = {}
 
     @cached_property
     def all_files(self) -> list[DataFile]:
         """The files of every kind."""
-        return self._records([True] * len(self._listing))
+        return self._listing if isinstance(self._listing, list) else _files_in(self._listing)
 
     def files(self, *kinds: Kind) -> list[DataFile]:
         """Returns the files of these kinds, in a list that the caller may change."""
         if kinds not in self._by_kinds:
-            self._by_kinds[kinds] = self._records([kind in kinds for kind in self._column("kind")])
+            self._by_kinds[kinds] = self._find(kinds)
         return list(self._by_kinds[kinds])
 
     def changed(self, add: Iterable[DataFile], remove: Iterable[DataFile]) -> "Snapshot":
@@ -84,34 +71,41 @@ class Snapshot:
     @cached_property
     def last_batch(self) -> int:
         """The highest batch number. A restore can repeat it, unlike a `LakeState`."""
-        return max(self._column("last_batch"), default=0)
+        return max(self.last_batches.values(), default=0)
 
     @cached_property
     def last_batches(self) -> dict[Kind, int]:
         """The highest batch number of each kind that has any rows."""
+        pairs: Iterable[tuple[Kind, int]]
+        if isinstance(self._listing, list):
+            pairs = map(attrgetter("kind", "last_batch"), self._listing)
+        else:
+            kinds, batches = self._listing["partition.kind"], self._listing["max.batch"]
+            pairs = zip(kinds.to_pylist(), batches.to_pylist(), strict=True)
         highest: dict[Kind, int] = {}
-        for kind, batch in zip(self._column("kind"), self._column("last_batch"), strict=True):
+        for kind, batch in pairs:
             if batch > highest.get(kind, -1):
                 highest[kind] = batch
         return highest
 
-    def _column(self, field: str) -> list[Any]:
-        """One field of every file in the listing. Delta's times stay microseconds."""
-        if field not in self._columns:
-            if isinstance(self._listing, list):
-                values = list(map(attrgetter(field), self._listing))
-            else:
-                column = self._listing[_ACTION_COLUMNS[field]].combine_chunks()
-                values = (column.view(pa.int64()) if field in _TIMES else column).to_pylist()
-            self._columns[field] = values
-        return self._columns[field]
+    def _find(self, kinds: tuple[Kind, ...]) -> list[DataFile]:
+        if isinstance(self._listing, list) or len(self._listing) < _MANY_FILES:
+            return [file for file in self.all_files if file.kind in kinds]
+        import pyarrow.compute as pc
 
-    def _records(self, chosen: list[bool]) -> list[DataFile]:
-        if isinstance(self._listing, list):
-            return list(compress(self._listing, chosen))
+        chosen = pc.is_in(self._listing["partition.kind"], pa.array(kinds))
+        return _files_in(self._listing.filter(chosen))
 
-        def values(field: str) -> Iterator[Any]:
-            picked = compress(self._column(field), chosen)
-            return map(from_micros, picked) if field in _TIMES else picked
 
-        return sorted(map(DataFile, *map(values, _ACTION_COLUMNS)), key=_ORDER)
+def _files_in(actions: pa.Table) -> list[DataFile]:
+    """Converts Delta's add actions to records."""
+
+    def column(name: str) -> Iterable[Any]:
+        values = actions[name].combine_chunks()
+        if name.endswith("created_at"):
+            return map(from_micros, values.view(pa.int64()).to_pylist())
+        return list(values.to_pylist())
+
+    names = ["path", "partition.kind", "partition.month", "size_bytes", "num_records"]
+    names += ["min.created_at", "max.created_at", "min.batch", "max.batch"]
+    return sorted(map(DataFile, *map(column, names)), key=_ORDER)
