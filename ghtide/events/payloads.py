@@ -44,7 +44,10 @@ def embedded_json(text: bytes) -> bytes:
     try:
         valid = bytes(msgspec.json.decode(text or b"null", type=msgspec.Raw))
     except msgspec.DecodeError:
-        valid = bytes(msgspec.json.decode(repair(text), type=msgspec.Raw))
+        try:
+            valid = bytes(msgspec.json.decode(repair(text), type=msgspec.Raw))
+        except msgspec.DecodeError as error:
+            raise ValueError(f"the payload is not JSON: {error}") from None
     if valid == b"null":
         return b""
     if valid[0] != _BRACE:
@@ -59,6 +62,7 @@ def repair(json: bytes) -> bytes:
 
 
 def check_structure(json: bytes) -> None:
+    """Raises if JSON is nested too deeply, or has too many containers to be parsed safely."""
     depth = containers = 0
     for token in _NEXT_BRACKET.finditer(json):
         if token.lastgroup == "opening":

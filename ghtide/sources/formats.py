@@ -178,8 +178,11 @@ def _record(fields: list[str | None], cells: list[str]) -> dict[str, Any]:
         if field.endswith(("id", "created_at")) and _SPREADSHEET_NUMBER.fullmatch(cell):
             raise ValueError(f"a spreadsheet has rounded {field} to {cell}; export it again")
         if field in ("repo", "actor", "org") and cell.startswith("{"):
-            nested = msgspec.json.decode(cell)  # the console may wrap a record in its own name
-            record[field] = nested.get(field, nested)
+            try:
+                nested = msgspec.json.decode(cell)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"the {field} is not JSON: {reason_of(error)}") from None
+            record[field] = nested.get(field, nested)  # the console may wrap a record in its name
         else:
             record[field] = re.sub(r"[.,]0+$", "", cell) if field.endswith("id") else cell
     return record

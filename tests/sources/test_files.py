@@ -109,6 +109,8 @@ def test_ids_that_a_spreadsheet_has_rounded_are_refused():
         (as_csv().replace("u00e9", "é").encode("cp1252"), "not UTF-8"),
         (b"[1, 2]", "not a whole JSON object"),
         (b"type,created_at,id\n", "a header and no rows"),
+        (b"type,created_at,payload\nWatchEvent,2024-09-01T00:00:05Z,n/a\n", "payload is not JSON"),
+        (b"type,created_at,repo\nWatchEvent,2024-09-01T00:00:05Z,{a\n", "2: the repo is not JSON"),
         (lines(EVENTS).decode().encode("utf-16"), "UTF-16"),
     ],
 )
@@ -161,3 +163,11 @@ def test_a_folder_without_events_is_a_usage_error():
     Path("empty").mkdir()
     with pytest.raises(UsageError, match="holds no file of events"):
         run("empty")
+
+
+def test_a_cell_that_is_nested_too_deeply_costs_only_its_row():
+    deep = '"{""a"":' + "[" * 5000 + "]" * 5000 + '}"'
+    table = f"id,type,created_at,repo\n1,WatchEvent,{HOUR_0},{deep}\n2,WatchEvent,{HOUR_0},\n"
+    Path("rows.csv").write_text(table)
+    run("rows.csv")
+    assert (ids(), status("bad")) == ([2], [(1,)])
