@@ -147,7 +147,8 @@ def _is_path(field: Field, value: Any, folder: Path) -> bool:
         return False
     if field.name == "source" and value in SITE_NAMES:
         return os.path.exists(folder / value)
-    return isinstance(value, str) and "://" not in value and value not in ("bigquery", FIRESTORE)
+    is_text = isinstance(value, str)
+    return is_text and "://" not in value and value not in ("", "bigquery", FIRESTORE)
 
 
 def _convert(field: Field, value: Any, origin: str) -> Any:

@@ -50,6 +50,8 @@ def test_keywords_from_the_environment_keep_their_spaces(monkeypatch, text, keyw
         ("batch_size = 0", "batch_size in ghtide.toml cannot be 0; expected a whole number >= 1"),
         ("bigquery_read = 'rest'", "cannot be 'rest'; give 'storage'"),
         ("repos = [", "is not TOML"),
+        ("store = ''", "store in ghtide.toml is empty"),
+        ("source = ''", "source in ghtide.toml is empty"),
     ],
 )
 def test_a_wrong_setting_is_named(text, message):
