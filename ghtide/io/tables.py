@@ -3,10 +3,10 @@
 Arrow parses a block that is a clean row a line. Any other is read row by row, to find what is bad.
 """
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 
-from ghtide.errors import UsageError
+from ghtide.errors import TransientError, UsageError
 from ghtide.io import csv, json
 from ghtide.io.csv import folded
 from ghtide.io.errors import DamagedError
-from ghtide.io.streams import MAX_LINE, line_blocks, peek_text
+from ghtide.io.streams import MAX_LINE, file_chunks, inflated, line_blocks, peek_text
 
 _ROWS_AT_ONCE = 50_000
 _HEAD = 64 << 10
@@ -44,22 +44,26 @@ def read_table(
 ) -> Iterator[Block]:
     """Reads the `wanted` columns of a file. `needs` says in words what `is_header` asks for."""
     try:
-        with pa.input_stream(path) as file:
-            head, rest = peek_text(iter(partial(file.read, 8 << 20), b""), _HEAD)
-            opening = _OPENS_JSON.search(head, 0, _HEAD)
-            above = head[: opening.start() if opening else _HEAD]
-            header, title_lines = csv.find_header(above, is_header), above.count(b"\n")
-            if header:
-                yield from _csv_blocks(header, head, rest, wanted)
-            elif opening and title_lines < csv.HEADER_WITHIN:
-                yield from _json_blocks(head[len(above) :], rest, title_lines + 1, wanted)
-            else:
-                raise UsageError(f"{path} is not JSON, and has no header that names {needs}")
-    except DamagedError as error:
-        raise UsageError(f"cannot read {str(path)!r}: {error}") from None
-    except OSError as error:
-        reason = "there is no such file" if isinstance(error, FileNotFoundError) else error
-        raise UsageError(f"cannot read {str(path)!r}: {reason}") from None
+        head, rest = peek_text(_enlarged(inflated(file_chunks(os.path.expanduser(path)))), _HEAD)
+        if not head:
+            next(rest, None)  # which raises if the file could not be read
+        opening = _OPENS_JSON.search(head, 0, _HEAD)
+        above = head[: opening.start() if opening else _HEAD]
+        header, title_lines = csv.find_header(above, is_header), above.count(b"\n")
+        if header:
+            yield from _csv_blocks(header, head, rest, wanted)
+        elif opening and title_lines < csv.HEADER_WITHIN:
+            yield from _json_blocks(head[len(above) :], rest, title_lines + 1, wanted)
+        else:
+            raise UsageError(f"{path} is not JSON, and has no header that names {needs}")
+    except (DamagedError, TransientError) as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _enlarged(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Joins pieces to blocks of about 8 MB, since each block has a fixed cost in Arrow."""
+    while block := b"".join(islice(pieces, 16)):
+        yield block
 
 
 def _csv_blocks(

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
@@ -122,7 +123,7 @@ def test_broken_json_costs_only_its_own_rows(text, lines):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (None, "no such file"),
+        (None, "No such file"),
         (b"", "no header"),
         (b"a,b\n1,2\n", "no header that names login"),
         ("login\nada".encode("utf-16"), "not UTF-8"),
@@ -228,3 +229,13 @@ def test_users_among_repositories_are_reported_and_take_no_repository_by_id():
     report = import_file("both.json", SETTINGS)
     assert report.bad_lines == [(1, "it is a user; import users from a file of their own")]
     assert board() == [("ada", 7)]
+
+
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_a_pipe_is_imported(packed):
+    out, into = os.pipe()
+    os.write(into, packed(b"login,location\nada,Paris\n"))
+    os.close(into)
+    import_file(f"/dev/fd/{out}", SETTINGS)
+    os.close(out)
+    assert rows("SELECT actor, location FROM users_files") == [("ada", "Paris")]
