@@ -69,6 +69,8 @@ def output_file(path: str | Path) -> Iterator[Path]:
         )
     with atomic_write(target) as draft:
         yield draft
+        with suppress(OSError):  # the file may be new, or its file system without modes
+            shutil.copymode(target, draft)
 
 
 def remove_abandoned(parent: Path | None = None) -> None:

@@ -13,7 +13,7 @@ import pytest
 
 import ghtide
 from devtools.emulators import started
-from ghtide.io.files import atomic_write, remove_abandoned, scratch_folder
+from ghtide.io.files import atomic_write, output_file, remove_abandoned, scratch_folder
 from tests.support.cli import COMMAND, cli, run
 from tests.support.events import event, write_hour
 
@@ -130,3 +130,11 @@ def test_a_draft_may_have_the_longest_name_and_gets_the_usual_permissions():
         draft.touch()
     Path("usual").touch()
     assert target.stat().st_mode == Path("usual").stat().st_mode
+
+
+def test_a_private_file_that_is_written_over_stays_private():
+    Path("events.csv").touch(0o600)
+    with output_file("events.csv") as draft:
+        draft.write_text("new")
+    assert Path("events.csv").read_text() == "new"
+    assert Path("events.csv").stat().st_mode & 0o777 == 0o600
