@@ -33,10 +33,10 @@ def test_the_metrics_read_each_file_once_for_names_bots_and_history(gateway, ask
     gateway.requests.clear()
     ask(APP.replace(store=gateway.s3))
     fetched = Counter(path for _, path in gateway.requests if "/kind" in path)
-    # The index of names takes a file's footer and its rows. The other two share one footer.
+    # The index of names has a connection of its own. The other two share one.
     for path, requests in fetched.items():
         has_names = "%3Devents/" in path or "%3Dissues/" in path
-        assert requests <= 2 * has_names + 3, path
+        assert requests <= has_names + 1, path
 
 
 def test_whom_another_machine_forgot_leaves_this_ones_cache(s3, monkeypatch):
