@@ -22,8 +22,11 @@ P = ParamSpec("P")
 INTERRUPTED = 130
 
 
-class ReaderGoneError(Exception):
-    """Ends a command whose only work is to print, since its reader has had enough."""
+class ReaderGoneError(BaseException):
+    """Ends a command whose only work is to print, since its reader has had enough.
+
+    Like `SystemExit` it is no failure, so code that looks into failures lets it pass.
+    """
 
 
 class _StderrHandler(logging.Handler):
@@ -105,9 +108,9 @@ def _clean_up_and_die(number: int, _: object) -> None:
 def _tolerating_closed_streams() -> Iterator[None]:
     """Discards what ghtide or a hook writes to a closed stdout or stderr, as after `| head -1`."""
     stdout, stderr = sys.stdout or _reopened(1), sys.stderr or _reopened(2)
-    sys.stdout = _TolerantStream(
-        stdout, BrokenPipeError
-    )  # results lost to a full disk are a failure
+    sys.stdin = sys.stdin or _reopened(0, "r")
+    # Results that are lost to a full disk are a failure, unlike messages.
+    sys.stdout = _TolerantStream(stdout, BrokenPipeError)
     sys.stderr = _TolerantStream(stderr, OSError)
     try:
         yield
@@ -143,14 +146,14 @@ class _TolerantStream:
             _discard(self._stream.fileno())
 
 
-def _reopened(descriptor: int) -> IO[str]:
+def _reopened(descriptor: int, mode: str = "w") -> IO[str]:
     """Opens the null device as a closed standard stream, or the next file would get its number."""
     _discard(descriptor)
-    return open(descriptor, "w", errors="replace", closefd=False)
+    return open(descriptor, mode, errors="replace", closefd=False)
 
 
 def _discard(descriptor: int) -> None:
-    null = os.open(os.devnull, os.O_WRONLY)
+    null = os.open(os.devnull, os.O_RDWR)
     if null != descriptor:
         os.dup2(null, descriptor)
         os.close(null)

@@ -131,3 +131,7 @@ def test_ctrl_c_ends_a_long_query():
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == -signal.SIGINT
+
+
+def test_a_closed_stdin_is_an_empty_one():
+    assert cli("geocode", "--format", "json", preexec_fn=lambda: os.close(0)).rows == []

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import ghtide
 from ghtide.events.times import DAY, HOUR, floor_hour, now
+from ghtide.stores.lake.disk import Disk
 from ghtide.stores.lake.table import Lake
 from tests.support.cli import cli, column, files_holding, ids, rows, run, status
 from tests.support.events import HOUR_0, event, hour_of_events, line, lines, push, write_hour
@@ -169,3 +170,18 @@ def test_the_receipts_view_shows_each_reading_with_its_filter():
         (HOUR_0, 2, 1, 1, {"repos": ["acme"]}),
         (HOUR_0, 2, 2, 1, {}),
     ]
+
+
+def test_a_query_names_a_file_that_the_lake_has_lost():
+    run(write_hour([event(1)]))
+    [file] = files("events")
+    Path("ghtide-data", file.path).unlink()
+    with pytest.raises(ghtide.GhtideError, match=f"has lost {file.path}"):
+        ids()
+
+
+def test_a_mistake_in_a_query_does_not_list_the_whole_lake(monkeypatch):
+    run(write_hour([event(1)]))
+    monkeypatch.setattr(Disk, "data_files", lambda _: pytest.fail("it was listed"))
+    with pytest.raises(ghtide.UsageError, match="syntax error"):
+        rows("SELEC 1")

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ghtide.errors import GhtideError
-from ghtide.stores.lake.root import lake_root
+from ghtide.errors import GhtideError, UsageError
+from ghtide.stores.lake.root import Root, lake_root
 from ghtide.stores.lake.snapshot import Snapshot
 from ghtide.stores.lake.sweep import try_to_expire
 from ghtide.stores.lake.table import Lake, commit_path
@@ -25,7 +25,10 @@ def reading(lake: Lake, read: Callable[[Snapshot], T]) -> T:
         snapshot = lake.snapshot
         try:
             return read(snapshot)
-        except Exception:
+        except Exception as error:
+            # Listing a large lake takes seconds, and a purge always follows a commit.
+            if isinstance(error, UsageError) and not _has_commit(lake.root, lake.version + 1):
+                raise
             stored = lake.root.data_files()
             missing = {file for file in snapshot.all_files if file.path not in stored}
             if not missing:
@@ -37,6 +40,10 @@ def reading(lake: Lake, read: Callable[[Snapshot], T]) -> T:
                     f"the lake has lost {lost.pop().path}; run 'ghtide verify'"
                 ) from None
     raise GhtideError("the lake's files keep being purged; try again")
+
+
+def _has_commit(root: Root, version: int) -> bool:
+    return root.modified(commit_path(version)) is not None
 
 
 class Latest:
@@ -74,5 +81,5 @@ class Latest:
 
     def _is_current(self, version: int) -> bool:
         """The time tells our commit from one of the same number in a restored or new lake."""
-        ours, following = (self._root.modified(commit_path(n)) for n in (version, version + 1))
-        return following is None and ours == self._committed_at
+        is_ours = self._root.modified(commit_path(version)) == self._committed_at
+        return is_ours and not _has_commit(self._root, version + 1)
