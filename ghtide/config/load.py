@@ -11,6 +11,7 @@ import msgspec
 
 from ghtide.config.model import FIRESTORE, SITE_NAMES, Option, Settings
 from ghtide.errors import UsageError, nearest
+from ghtide.io.files import user_path
 
 CONFIG_FILE = Path("ghtide.toml")
 
@@ -55,8 +56,8 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
     config = config or os.environ.get("GHTIDE_CONFIG")
     if not config and CONFIG_FILE.exists():
         config = CONFIG_FILE
-    merged: dict[str, Any] = {}
-    for layer in (from_file(Path(config)) if config else {}, from_environment(), from_flags(flags)):
+    merged = from_file(user_path(config)) if config else {}
+    for layer in (from_environment(), from_flags(flags)):
         if layer.keys() & {"repos", "watchlist"}:
             # The two make up one list, so a layer that sets either replaces both.
             merged.pop("repos", None)
@@ -126,7 +127,7 @@ def _from_toml(text: str, path: Path) -> dict[str, Any]:
         if field.name in values:
             raise UsageError(f"{path} sets {field.key!r} twice; keep one")
         if _is_path(field, value, path.parent):
-            value = str(path.parent / os.path.expanduser(value))
+            value = str(path.parent / user_path(value))
         values[field.name] = _convert(field, value, f"{key} in {path}")
     return values
 

@@ -281,7 +281,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename={"start": "from
             return _split(self.repos)
         from ghtide.config.watchlist import read_watchlist
 
-        return _split(self.repos) + read_watchlist(Path(self.watchlist))
+        return _split(self.repos) + read_watchlist(self.watchlist)
 
     def filter(self, default_types: Iterable[str] = ()) -> "Filter":
         """Returns the filter that these settings describe, without the time range."""

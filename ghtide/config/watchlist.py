@@ -6,6 +6,7 @@ from pathlib import Path
 from ghtide.errors import UsageError
 from ghtide.events.names import parse_repo
 from ghtide.io.csv import DELIMITERS, Reader, Row, folded
+from ghtide.io.files import user_path
 
 # Column headings, the most telling first.
 _FULL_NAMES = ("fullname", "namewithowner", "ownerrepo", "ownername", "slug", "htmlurl")
@@ -23,10 +24,10 @@ _COMMENT = re.compile(
 )
 
 
-def read_watchlist(path: Path) -> list[str]:
+def read_watchlist(path: str | Path) -> list[str]:
     """Reads one entry a line, or a table whose header names the column. `#` starts a comment."""
     try:
-        rows = _rows(path.read_text(encoding="utf-8-sig"))
+        rows = _rows(user_path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read the watch-list {str(path)!r}: {error.strerror}") from None
     except UnicodeError:

@@ -24,6 +24,11 @@ _LOCK = ".lock"
 _in_use: set[Path] = set()
 
 
+def user_path(path: str | Path) -> Path:
+    """Expands `~` as a shell does. `Path.expanduser` would raise for `~name` of no such user."""
+    return Path(os.path.expanduser(path))
+
+
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """Gives a private folder in `parent`, or the system's temporary folder, and then removes it."""
@@ -56,7 +61,7 @@ def atomic_write(target: Path) -> Iterator[Path]:
 @contextmanager
 def output_file(path: str | Path) -> Iterator[Path]:
     """Like `atomic_write`, for a path that a user gave. It may be a link, a pipe or a mistake."""
-    target = Path(path).expanduser()
+    target = user_path(path)
     if target.is_dir() or not target.parent.is_dir():
         raise UsageError(f"cannot write {str(path)!r}; give a file in a folder that exists")
     if target.exists() and not target.is_file():  # a device or a pipe cannot be renamed over

@@ -3,7 +3,6 @@
 Arrow parses a block that is a clean row a line. Any other is read row by row, to find what is bad.
 """
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from ghtide.errors import TransientError, UsageError
 from ghtide.io import csv, json
 from ghtide.io.csv import folded
 from ghtide.io.errors import DamagedError
+from ghtide.io.files import user_path
 from ghtide.io.streams import MAX_LINE, file_chunks, inflated, line_blocks, peek_text
 
 _ROWS_AT_ONCE = 50_000
@@ -44,7 +44,7 @@ def read_table(
 ) -> Iterator[Block]:
     """Reads the `wanted` columns of a file. `needs` says in words what `is_header` asks for."""
     try:
-        head, rest = peek_text(_enlarged(inflated(file_chunks(os.path.expanduser(path)))), _HEAD)
+        head, rest = peek_text(_enlarged(inflated(file_chunks(str(user_path(path))))), _HEAD)
         if not head:
             next(rest, None)  # which raises if the file could not be read
         opening = _OPENS_JSON.search(head, 0, _HEAD)

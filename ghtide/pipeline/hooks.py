@@ -17,6 +17,7 @@ from ghtide.errors import UsageError, nearest
 from ghtide.events.event import Event
 from ghtide.events.filter import Filter
 from ghtide.events.types import KNOWN_TYPES, hook_name
+from ghtide.io.files import user_path
 from ghtide.usercode import captured_constants, code_of_class, describe, load_file, stable_text
 
 log = logging.getLogger(__name__)
@@ -154,7 +155,7 @@ def _does_something(method: Callable[..., Any]) -> bool:
 
 def load_processor(path: str | Path) -> Processor:
     """An instance of the `Processor` subclass that a Python file defines."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.suffix != ".py" or not file.is_file():
         raise UsageError(f"--hooks {str(path)!r} is not a Python file; give the path of one")
     try:

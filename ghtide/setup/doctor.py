@@ -18,6 +18,7 @@ from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, parse_time
 from ghtide.events.types import CLOUD_TYPES, KNOWN_TYPES
 from ghtide.io.errors import NotFoundError
+from ghtide.io.files import user_path
 from ghtide.pipeline.hooks import Hooks, load_processor
 from ghtide.query.status import status
 from ghtide.setup.findings import Finding, Verdict, as_table, check, failure
@@ -166,7 +167,7 @@ def _source(settings: Settings, online: bool) -> Verdict:
     if name in ("bigquery", FIRESTORE):
         return Verdict("ok", f"{name}, in the project {settings.project()}")
     if not is_url(name):
-        return _on_disk(Path(name).expanduser())
+        return _on_disk(user_path(name))
     # The newest hour is often late, which is no fault of the settings.
     hour = archive_hours(start, end)[0] if start else latest_hour() - HOUR
     linked = linked_unit(name)

@@ -10,6 +10,7 @@ from textwrap import wrap
 from ghtide.config import Settings
 from ghtide.config.load import CONFIG_FILE, Field, fields
 from ghtide.errors import UsageError
+from ghtide.io.files import user_path
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ def init(folder: str | Path = ".", settings: Settings | None = None) -> list[Pat
 
     A file that exists is left as it is. The result lists those that were written.
     """
-    folder, settings = Path(folder).expanduser(), settings or Settings()
+    folder, settings = user_path(folder), settings or Settings()
     settings.filter()  # a mistake is better named now than in each later command
     hooks = str(settings.hooks or HOOKS_FILE)
     if not Path(folder, hooks).exists():  # or it may be another program's, and must not be run

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import ghtide
 from ghtide import Settings, UsageError, load_settings
 
 
@@ -122,3 +123,13 @@ def test_patience_scales_every_timeout_that_is_not_set_by_name(monkeypatch):
     assert (timeouts.idle, timeouts.check) == (3, 4)
     assert (timeouts.retry, timeouts.lease, timeouts.redelivery) == (60, 120, 140)
     assert Settings(patience=20, retry_timeout=5).timeouts().retry == 5
+
+
+def test_a_tilde_means_what_it_does_in_a_shell(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("list.txt").write_text("acme/app\n")
+    Path("my.toml").write_text("workers = 3")
+    settings = load_settings("~/my.toml", watchlist="~/list.txt", store="~no-such-user/lake")
+    assert (settings.workers, settings.filter().repos) == (3, {"acme/app"})
+    with pytest.raises(UsageError, match="there is no lake in '~no-such-user/lake'"):
+        ghtide.status(settings)

@@ -11,6 +11,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from ghtide.errors import GhtideError, UsageError
+from ghtide.io.files import user_path
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ def is_ours(root: Path, name: str) -> bool:
 @contextmanager
 def open_folder(path: str | Path) -> Iterator["Folder"]:
     """Locks a feed's folder, creating it if need be. Uncommitted changes are dropped on exit."""
-    root = Path(path).expanduser()
+    root = user_path(path)
     if not str(path) or "://" in str(path):
         raise UsageError(f"{str(path)!r} is not a folder; give the one to write the pages in")
     is_new, lock_file = not os.path.exists(root), root / STATE / "lock"

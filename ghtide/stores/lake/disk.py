@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from ghtide.errors import UsageError
-from ghtide.io.files import atomic_write
+from ghtide.io.files import atomic_write, user_path
 from ghtide.stores.lake.root import WRITERS
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Disk(msgspec.Struct, frozen=True):
     @classmethod
     def at(cls, store: str | Path) -> "Disk":
         """Returns the root in a folder, which need not exist yet."""
-        folder = Path(store).expanduser().resolve()
+        folder = user_path(store).resolve()
         if any(path.is_file() for path in (folder, *folder.parents)):
             raise UsageError(f"--store {str(store)!r} is a file or lies in one; give a folder")
         return cls(folder)
