@@ -47,7 +47,7 @@ def demo(settings: Settings, arguments: Namespace) -> None:
         f"  ghtide metrics {store} --repo demo-harbor",
         f"  ghtide rank {store} --language python --city berlin",
         f'  ghtide sql {store} "SELECT repo, message FROM commits LIMIT 5"',
-        "  ghtide run --repo YOUR-ORG --from 6h    # real events; --dry-run tells the size",
+        "  ghtide run --repo YOUR-ORG --from 6h    # real events; --dry-run shows the size",
         f"\nOr see it all in a browser, at http://localhost:{port}:\n",
         f"  ghtide serve {store}",
         sep="\n",

@@ -35,7 +35,7 @@ class Session:
     def announce(self, job: str, work: str, requests: int) -> bool:
         """Logs a job's work and its expected requests. Returns False in a dry run."""
         self.report.estimate += requests
-        log.info("%s: %s; %s", job, work, self.github.limits.foretell(requests))
+        log.info("%s: %s; %s", job, work, self.github.limits.describe_estimate(requests))
         return not self.dry_run
 
     def table(self, query: str, **parameters: Any) -> pa.Table:

@@ -1,9 +1,12 @@
 """Makes sure that a payload is a JSON object in valid UTF-8, without parsing the usual one."""
 
 import re
+from typing import TypeVar
 
 import msgspec
 from stringzilla import count
+
+T = TypeVar("T")
 
 MAX_DEPTH = 200
 """Real payloads are under 10 deep."""
@@ -12,6 +15,7 @@ MAX_CONTAINERS = 500_000
 TOO_MANY_CONTAINERS = f"it has more than {MAX_CONTAINERS:,} objects and arrays"
 
 _BRACE = ord("{")
+_RAW = msgspec.json.Decoder(msgspec.Raw)
 _ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)|\\\\")
 _NEXT_BRACKET = re.compile(
     rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+"?)*+(?:(?P<opening>[\[{])|(?P<closing>[\]}])|\Z)'
@@ -29,7 +33,8 @@ def checked_payload(raw: msgspec.Raw) -> bytes | None:
     if payload[0] != _BRACE:
         # BigQuery keeps payloads as strings.
         text = msgspec.json.decode(payload).encode() if payload[:1] == b'"' else payload
-        if not (payload := embedded_json(text)):
+        payload = embedded_json(text)
+        if not payload:
             return None
     if len(payload) > 2 * MAX_DEPTH:
         opened = count(payload, b"{") + count(payload, b"[")
@@ -42,17 +47,22 @@ def checked_payload(raw: msgspec.Raw) -> bytes | None:
 def embedded_json(text: bytes) -> bytes:
     """Checks JSON that was kept as text, and gives it if it is an object, or nothing if null."""
     try:
-        valid = bytes(msgspec.json.decode(text or b"null", type=msgspec.Raw))
-    except msgspec.DecodeError:
-        try:
-            valid = bytes(msgspec.json.decode(repair(text), type=msgspec.Raw))
-        except msgspec.DecodeError as error:
-            raise ValueError(f"the payload is not JSON: {error}") from None
+        valid = bytes(decode_leniently(_RAW, text or b"null"))
+    except msgspec.DecodeError as error:
+        raise ValueError(f"the payload is not JSON: {error}") from None
     if valid == b"null":
         return b""
     if valid[0] != _BRACE:
         raise ValueError("the payload is not a JSON object")
     return msgspec.json.format(valid, indent=-1) if b"\n" in valid else valid
+
+
+def decode_leniently(decoder: msgspec.json.Decoder[T], json: bytes) -> T:
+    """Decodes JSON, after a `repair` if it needs one."""
+    try:
+        return decoder.decode(json)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return decoder.decode(repair(json))
 
 
 def repair(json: bytes) -> bytes:

@@ -156,5 +156,5 @@ def _announce_requests(enricher: "Enricher", task: Task) -> None:
         if push.lacks_commits
     ]
     if repos:
-        forecast = enricher.github.limits.foretell(len(repos) + len(set(repos)))
+        forecast = enricher.github.limits.describe_estimate(len(repos) + len(set(repos)))
         log.info("%s: %s", task.load.receipt.unit, forecast)

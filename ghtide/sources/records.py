@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ghtide.events.payloads import MAX_DEPTH, repair
+from ghtide.events.payloads import MAX_DEPTH, decode_leniently
 from ghtide.events.record import RECORDS, UNDECODABLE, Record
 
 
@@ -26,15 +26,13 @@ class Records(msgspec.Struct):
     def add(self, json: bytes) -> None:
         """Adds one JSON value, as a record if it is one."""
         try:
-            try:
-                self.whole.append(RECORDS.decode(json))
-            except msgspec.DecodeError:
-                self.whole.append(RECORDS.decode(repair(json)))
+            self.whole.append(decode_leniently(RECORDS, json))
         except UNDECODABLE as error:
             self.broken.append(Broken(reason_of(error), json.decode(errors="replace")))
 
 
 def reason_of(error: Exception) -> str:
+    """Says briefly why a record could not be decoded."""
     if isinstance(error, RecursionError):
         return f"it is nested more than {MAX_DEPTH} deep"
     return str(error)[:200]

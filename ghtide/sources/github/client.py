@@ -77,6 +77,7 @@ class GitHub:
         self._stopped: StopError | None = None
 
     def close(self) -> None:
+        """Closes the idle connections."""
         self._http.close()
 
     def get(self, path: str, type: type[T]) -> T:
@@ -103,7 +104,7 @@ class GitHub:
         url = self.url.removesuffix("/v3") + "/graphql"
         try:
             response = self._request(url, {}, msgspec.json.encode({"query": text}), divisible)
-        except GoneError as status:  # what a query cannot find, GraphQL tells with HTTP 200
+        except GoneError as status:  # what a query cannot find, GraphQL reports with HTTP 200
             raise StopError(f"{url} is no GraphQL API ({status}); check GITHUB_API_URL") from None
         answer = decoded(response, GraphQLBody)
         for error in answer.errors:

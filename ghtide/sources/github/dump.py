@@ -9,23 +9,24 @@ from typing import Any
 import msgspec
 
 from ghtide.errors import GhtideError, UsageError
-from ghtide.events.payloads import repair
+from ghtide.events.payloads import decode_leniently
 from ghtide.events.record import UNDECODABLE
 from ghtide.io import json
+from ghtide.io.files import user_path
 from ghtide.io.streams import file_chunks, inflated, line_blocks, peek_text
 from ghtide.sources.github.backup import Backup
 from ghtide.sources.github.facts import History
 from ghtide.sources.records import Broken, reason_of
 from ghtide.sources.units import event_files
 
-_decode = msgspec.json.Decoder(Backup, strict=False).decode  # other tools write numbers as text
+_BACKUPS = msgspec.json.Decoder(Backup, strict=False)  # other tools write numbers as text
 
 
 class Dump:
     """A dump on disk. Reading its `histories` fills in what was wrong with it."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = user_path(path).resolve()
         self.private: set[str] = set()
         """The repositories that turned out to be private."""
         self.broken: list[Broken] = []
@@ -58,13 +59,11 @@ class Dump:
             if not text.strip():
                 continue
             try:
-                backup = _decoded(text)
+                backup = decode_leniently(_BACKUPS, text)
                 history = backup.history()
             except UNDECODABLE as error:
-                is_json = text.lstrip().startswith(b"{")
-                (self.broken if is_json else unrecognised).append(
-                    _broken(name, number, error, text)
-                )
+                faults = self.broken if text.lstrip().startswith(b"{") else unrecognised
+                faults.append(_broken(name, number, reason_of(error), text))
                 continue
             if history is None:
                 unrecognised.append(_broken(name, number, "it has no `issue` or `pull`", text))
@@ -100,13 +99,5 @@ def _is_record(value: dict[str, Any]) -> bool:
     return ("issue" in value or "pull" in value) and ("events" in value or "event" in value)
 
 
-def _decoded(text: bytes) -> Backup:
-    try:
-        return _decode(text)
-    except UNDECODABLE:
-        return _decode(repair(text))
-
-
-def _broken(file: str, number: int, why: Exception | str, text: bytes) -> Broken:
-    reason = why if isinstance(why, str) else reason_of(why)
+def _broken(file: str, number: int, reason: str, text: bytes) -> Broken:
     return Broken(f"{file}, record {number}: {reason}", text[:1024].decode(errors="replace"))

@@ -119,7 +119,7 @@ def pages(
 def read_on(github: GitHub, connection: Connection, nodes: list[Node], fragments: str = "") -> None:
     """Adds the later pages of the connection to each node that has its first, and an `id`.
 
-    Where that fails, `failure_in` tells.
+    Where that fails, `failure_in` gives the reason.
     """
     name = connection.name
 

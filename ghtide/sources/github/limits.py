@@ -37,7 +37,7 @@ class Limits:
         self._closed_until: dict[str, float] = {}
         self._refusals = 0
 
-    def foretell(self, requests: int) -> str:
+    def describe_estimate(self, requests: int) -> str:
         """Says in words how an estimate of requests compares with the budget."""
         needs = f"it needs about {counted(requests, 'request')}" if requests else "nothing to ask"
         if self.budget is None or not requests:

@@ -179,7 +179,7 @@ def row_groups(
 
 
 def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Casts rows to a schema. As in Delta, a column that they lack is null."""
+    """Casts rows to a schema. As in Delta, a missing column is null."""
     have = rows.column_names
     columns = [rows[name] if name in have else pa.nulls(rows.num_rows) for name in schema.names]
     return pa.table(columns, names=schema.names).cast(schema)

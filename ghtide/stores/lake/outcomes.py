@@ -1,4 +1,4 @@
-"""What became of single events, where the stored events cannot tell.
+"""What became of single events, where the stored events do not show it.
 
 Outcomes let an event that comes again, by a rerun or by both the archive and a poll, count once.
 """
@@ -86,7 +86,7 @@ def without_settled(
         settled = was_dropped | was_unmatched
         twins = _twins(snapshot, part, polled_as, known[POLLED] | settled)
 
-        # The reads are over, so a retry of them cannot note anything twice.
+        # The reads are over, so a retry of them cannot record anything twice.
         archived = set() if is_poll else known[POLLED] - known[ALSO_ARCHIVED]
         for index, key in enumerate(keys):
             if key in archived:
