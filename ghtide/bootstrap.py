@@ -18,6 +18,7 @@ from ghtide.config.model import SITE_NAMES
 from ghtide.errors import UsageError
 from ghtide.events.filter import Filter, Name
 from ghtide.events.times import now
+from ghtide.io.files import user_path
 from ghtide.sources.base import BIGQUERY, Scan, Source
 from ghtide.sources.github import TOKEN_VARIABLE, has_token
 from ghtide.sources.hours import archive_hours
@@ -225,7 +226,7 @@ def open_lake(
         from ghtide.pipeline.cluster import cluster_workers
 
         location, folder = settings.located_source(), folder.outliving()
-        shared = None if is_url(location) else Path(location).expanduser().resolve()
+        shared = None if is_url(location) else user_path(location).resolve()
         with cluster_workers(settings.scheduler, settings.workers, folder, shared) as workers:
             yield Writer(lake, folder, workers.urgent or workers.pool), workers
         sweep(lake, folder)  # what lost workers have left

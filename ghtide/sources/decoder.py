@@ -158,4 +158,4 @@ def _may_be_private(text: str, cautious: bool) -> bool:
         fields = msgspec.json.decode(text, type=dict[str, Any])
     except UNDECODABLE:
         return bool(_SAYS_PRIVATE.search(text) or (cautious and _HAS_CONTENT.search(text)))
-    return str(fields.get("public")).lower() in ("false", "0")
+    return str(fields.get("public")).lower() not in ("true", "1", "none")

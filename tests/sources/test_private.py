@@ -68,3 +68,10 @@ def test_an_hours_broken_pieces_are_withheld_once_it_shows_a_private_event():
     write_hour(lines([PUBLIC]) + cut + lines([event(1, text="x" * 10**6), PRIVATE]))
     assert run().total("bad") == 1
     assert files_holding("secret") == []
+
+
+@pytest.mark.parametrize("public", ["f", "no", "FALSCH"])
+def test_a_row_that_says_in_other_words_that_it_is_private_is_withheld(public):
+    rows = f"1,WatchEvent,2024-09-01T00:00:05Z,a/b,true\n2,WatchEvent,2024-09-01T00:00:05Z,a/secret,{public}"
+    assert run(saved(f"id,type,created_at,repo_name,public\n{rows}".encode())).total("bad") == 1
+    assert files_holding("secret") == []
