@@ -253,10 +253,10 @@ def _repositories(
         )
 
     ids_by_name, names_by_id, entries_by_id = defaultdict(set), defaultdict(set), defaultdict(set)
-    for noted in read_names(snapshot):
-        if noted.repo_id:
-            ids_by_name[noted.repo].add(noted.repo_id)
-            names_by_id[noted.repo_id].add(noted.repo)
+    for recorded in read_names(snapshot):
+        if recorded.repo_id:
+            ids_by_name[recorded.repo].add(recorded.repo_id)
+            names_by_id[recorded.repo_id].add(recorded.repo)
     for meaning in event_filter.meanings:
         for repository in meaning.repositories:
             names_by_id[repository.id] |= repository.names & meaning.names
@@ -283,7 +283,7 @@ def _repositories(
 
 
 def _until(fetched: Intervals, last: int | None) -> Intervals:
-    """A fetch vouches for the time at which it began, and finds a little more as it runs."""
+    """A fetch covers the time until it began, and finds a little more as it runs."""
     for _, end in fetched.hull():
         if last and 0 < last - end <= HOUR_SECONDS:
             return fetched | Intervals([(end, last)])

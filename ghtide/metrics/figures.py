@@ -56,15 +56,27 @@ def periods_of(start: int, end: int, by: By | None) -> list[Period]:
     ]
 
 
-def figures(
-    db: Database, start: int, end: int, by: By | None, brief: bool
-) -> dict[Period, Figures]:
-    """The figures of each period in a range. A metric of which nothing happened is absent."""
+def figures(db: Database, start: int, end: int, by: By | None, brief: bool) -> dict[int, Figures]:
+    """The figures in a range, by their period's start. A metric with no activity is absent."""
     periods = periods_of(start, end, by)
+    found: dict[int, Figures] = defaultdict(dict)
     with _session(db, start, end, by) as session:
         if by and not brief:
             _check_size(session, periods)
-        return _figures(session, periods, end, brief)
+        for name in _PLAIN:
+            for period, of_period in _by_column(session, f"FROM {name} WHERE period >= 0"):
+                found[period] |= of_period
+        for period, name, value in _backlog(session, periods, end):
+            found[period][name, None] = Figure(value)
+        for period, name, lengths in session.sql("FROM estimates").fetchall():
+            found[period][name + WITH_OPEN, None] = Figure(_estimated_median(lengths))
+        if not brief:
+            for period, name, figure in _waits(session, "item_waits", periods):
+                found[period][name, None] = figure
+            for period, label, figure in _waits(session, "label_waits", periods):
+                if figure.value is not None or figure.waiting or figure.unsure:
+                    found[period][IN_LABEL, label] = figure
+    return found
 
 
 def _check_size(db: Database, periods: list[Period]) -> None:
@@ -77,24 +89,6 @@ def _check_size(db: Database, periods: list[Period]) -> None:
             f"{len(first_uses):,} labels in {len(periods):,} periods would make over "
             f"{_MOST_LABEL_ROWS:,} rows; give a shorter range, longer periods or fewer repositories"
         )
-
-
-def _figures(db: Database, periods: list[Period], end: int, brief: bool) -> dict[Period, Figures]:
-    found: dict[int, Figures] = defaultdict(dict)
-    for name in _PLAIN:
-        for period, of_period in _by_column(db, f"FROM {name} WHERE period >= 0"):
-            found[period] |= of_period
-    for period, name, value in _backlog(db, periods, end):
-        found[period][name, None] = Figure(value)
-    for period, name, lengths in db.sql("FROM estimates").fetchall():
-        found[period][name + WITH_OPEN, None] = Figure(_estimated_median(lengths))
-    if not brief:
-        for period, name, figure in _waits(db, "item_waits", periods):
-            found[period][name, None] = figure
-        for period, label, figure in _waits(db, "label_waits", periods):
-            if figure.value is not None or figure.waiting or figure.unsure:
-                found[period][IN_LABEL, label] = figure
-    return {period: found[period.start] for period in periods}
 
 
 def by_repo(db: Database, start: int, end: int) -> list[tuple[str, Figures]]:

@@ -160,15 +160,12 @@ class Health:
         periods = periods_of(self.start, self.end, by)
         start = self.start if self._event_filter.start else periods[0].start
         seen_until = min(self.end, self.until)
-        found: dict[Period, Figures] = {}
-        if start < seen_until:
-            found = figures(self._db, start, seen_until, by, brief)
-        by_start = {period.start: of_period for period, of_period in found.items()}
+        found = figures(self._db, start, seen_until, by, brief) if start < seen_until else {}
         metrics = [one for one in METRICS if not (brief and one.name + WITH_OPEN in BY_NAME)]
         return [
             row
             for period in periods
-            for row in self._rows_of(metrics, period, by_start.get(period.start, {}))
+            for row in self._rows_of(metrics, period, found.get(period.start, {}))
         ]
 
     def by_repo(self) -> list[tuple[str, list[Row]]]:
@@ -241,21 +238,21 @@ class Health:
         return int(previous or start), start
 
     def warnings(self) -> list[str]:
-        """What the figures of the range may lack, and the commands that would fill it."""
+        """What the figures of the range may miss, and the commands that would fill it."""
         if self.is_empty:
             return [self.coverage.no_items_warning(), *reused_names(self._event_filter)]
         found = self.coverage.warnings(TALK, self.start, self.end, past=True)
         found += reused_names(self._event_filter)
         [counts] = self._db.execute(_UNKNOWNS, [self.start, self.end]).fetchall()
-        lacks = (
+        doubts = (
             ("item", "of unknown creation time, which no opening, backlog or waiting time counts"),
             ("item", "whose start was not seen, so that the first response is unknown"),
             ("pull request", MERGE_UNKNOWN),
             ("pull request", CLOSING_UNDATED),
         )
         found += [
-            f"{counted(count, noun)} {lack}"
-            for count, (noun, lack) in zip(counts, lacks, strict=True)
+            f"{counted(count, noun)} {doubt}"
+            for count, (noun, doubt) in zip(counts, doubts, strict=True)
             if count
         ]
         if self.coverage.known(RELEASES).share(self.start, self.end) < 1:

@@ -13,7 +13,7 @@ from ghtide.events.filter import Filter, name_conditions, one_of, type_condition
 from ghtide.events.names import LOGIN, REPO_OR_OWNER
 from ghtide.metrics.catalogue import RELEASE_TYPES, TALK_TYPES
 from ghtide.query.cache import TableCache
-from ghtide.query.database import Database, connect, create_views, empty_database, plain_errors
+from ghtide.query.database import Database, connect, create_views, empty_database, read_sql
 from ghtide.query.fields import register_fields
 from ghtide.query.histories import hidden_repos
 from ghtide.query.selection import define_forgotten, where
@@ -46,7 +46,7 @@ END
 @contextmanager
 def history(snapshot: Snapshot, event_filter: Filter) -> Iterator[Database]:
     """Gives a database with `items`, `item_events`, `item_comments` and the macro `is_bot`."""
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         _Builder(db, snapshot, event_filter).history()
         yield db
 
@@ -54,7 +54,7 @@ def history(snapshot: Snapshot, event_filter: Filter) -> Iterator[Database]:
 @contextmanager
 def lives(snapshot: Snapshot, event_filter: Filter, ignored: Collection[str]) -> Iterator[Database]:
     """Gives a database with the tables of sql/lives.sql."""
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         _Builder(db, snapshot, event_filter).lives(sorted(ignored))
         yield db
 
@@ -73,7 +73,7 @@ def lives_of_parts(
             db.execute(f"CREATE OR REPLACE TABLE main.{table} AS {rows}")
         return db
 
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         db.execute("CREATE SCHEMA whole; USE whole")
         _Builder(db, snapshot, event_filter).lives(sorted(ignored))
         db.execute("USE main")
@@ -90,10 +90,9 @@ def busiest(snapshot: Snapshot, most: int, public: bool = False) -> tuple[list[s
     return repos[0][:most].to_pylist(), repos.num_rows
 
 
-@cache
 def script(name: str) -> str:
     """Returns the text of one of this package's SQL files."""
-    return files(__package__).joinpath(f"sql/{name}.sql").read_text()
+    return read_sql(f"metrics/sql/{name}")
 
 
 @cache

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 _SUMMARY = """
 SELECT min(least(created, updated)), max(updated) + 1, count_if(created IS NULL),
-       count_if(is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge),
+       count_if(is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT merge_known),
        count(*) FILTER (closed_undated)
 FROM items LEFT JOIN closings USING (item)
 """

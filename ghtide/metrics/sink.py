@@ -201,7 +201,7 @@ class _SentRecord:
     """The record of what InfluxDB holds of one series.
 
     It lies in the lake, for every machine that sends. A restore turns that record back but not
-    InfluxDB, so each machine also keeps a copy outside the lake, which tells what was sent since.
+    InfluxDB, so each machine also keeps a copy outside the lake, which records what was sent since.
     """
 
     def __init__(self, lake: Lake, name: str) -> None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
-from importlib.resources import files
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.names import REPO_OR_OWNER
 from ghtide.intervals import Intervals, seconds
-from ghtide.query.database import Database, connect
+from ghtide.query.database import Database, connect, read_sql
 from ghtide.query.fields import register_fields
 from ghtide.query.histories import fetched_histories
 from ghtide.query.names import look_up
@@ -38,7 +37,7 @@ _TABLES = {
     "wanted": _KIND | {"reading": pa.int64(), "by_api": pa.bool_()},
     "spans": {"reading": pa.int64(), "first": TIME, "until": TIME},
     "ids": {"repo": pa.string(), "repo_id": pa.int64()},
-    "told_by_api": _KIND | {"number": pa.int64(), "created_at": TIME},
+    "api_items": _KIND | {"number": pa.int64(), "created_at": TIME},
 }
 
 
@@ -70,25 +69,24 @@ def _shares(settings: Settings, snapshot: Snapshot) -> pa.Table:
             event_filter, repos=frozenset(repos), exclude_repos=frozenset(), meanings=meanings
         )
         readings, spans = _readings(snapshot, each, repos)
-        lacking = _beyond_the_history(snapshot, readings, spans)
-        to_ask = lacking if has_token() else {}
+        unfetched = _beyond_the_history(snapshot, readings, spans)
+        to_ask = unfetched if has_token() else {}
         rows: dict[str, Iterable[tuple[Any, ...]]] = {
             "wanted": ((*kind, reading, kind[0] in to_ask) for kind, reading in readings.items()),
             "spans": (
                 (reading, *span) for reading, its in enumerate(spans) for span in its.times()
             ),
             "ids": ((meaning.entry, meaning.repositories[0].id) for meaning in meanings),
-            "told_by_api": _from_the_api(settings, to_ask) if to_ask else (),
+            "api_items": _from_the_api(settings, to_ask) if to_ask else (),
         }
         for name, columns in _TABLES.items():
             named = [dict(zip(columns, row, strict=True)) for row in rows[name]]
             db.register(name, pa.Table.from_pylist(named, pa.schema(columns)))
         register_fields(db, "openings", ["number"], f"{_OPENS} AND {condition}")
-        query = files(__package__).joinpath("caught.sql").read_text().format(condition=condition)
-        shares = db.sql(query).to_arrow_table()
+        shares = db.sql(read_sql("query/caught").format(condition=condition)).to_arrow_table()
     for warning in reused_names(event_filter):
         log.warning("%s", warning)
-    _explain([] if to_ask else list(lacking), any(spans), any(shares["is_known"].to_pylist()))
+    _explain([] if to_ask else list(unfetched), any(spans), any(shares["is_known"].to_pylist()))
     return shares.drop_columns("is_known")
 
 
@@ -113,10 +111,8 @@ def _readings(
 
     What the same filters kept was read at the same times, so most share their index.
     """
-    ledger, mask = (
-        ledger_for(snapshot, event_filter.of_repos()),
-        metadata.read_forgotten(snapshot).mask,
-    )
+    ledger = ledger_for(snapshot, event_filter.of_repos())
+    mask = metadata.read_forgotten(snapshot).mask
     places: dict[frozenset[str], int] = {}
     spans: list[Intervals] = []
     readings = {}
@@ -149,12 +145,12 @@ def _beyond_the_history(
     snapshot: Snapshot, readings: dict[tuple[str, bool], int], spans: list[Intervals]
 ) -> dict[str, datetime]:
     """The repositories whose stored history falls short, each with when its reading begins."""
-    stored, lacking = fetched_histories(snapshot), {}
+    stored, unfetched = fetched_histories(snapshot), {}
     for repo in dict.fromkeys(repo for repo, _ in readings):
         read = Intervals.union(spans[readings[repo, is_pull]] for is_pull in _TYPES)
         if read and (repo not in stored or read - stored[repo].openings):
-            lacking[repo] = read.times()[0][0]
-    return lacking
+            unfetched[repo] = read.times()[0][0]
+    return unfetched
 
 
 def _from_the_api(settings: Settings, since: dict[str, datetime]) -> Iterator[tuple[Any, ...]]:
@@ -180,7 +176,7 @@ def _from_the_api(settings: Settings, since: dict[str, datetime]) -> Iterator[tu
 def _explain(partial: list[str], any_read: bool, any_known: bool) -> None:
     advice = f"set {TOKEN_VARIABLE}, or run 'ghtide enrich history'"
     if partial and not any_known:
-        raise UsageError(f"nothing tells what the archive lacks of {some(partial)}; {advice}")
+        raise UsageError(f"nothing shows what the archive missed of {some(partial)}; {advice}")
     if partial:
         log.warning(
             "the history of %s covers only part of what was read; %s", some(partial), advice

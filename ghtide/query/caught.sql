@@ -1,5 +1,5 @@
 -- `wanted` has a row for each repository and kind. Its `reading` names the `spans` in which the
--- archive was read for it. What was opened is `told_by_api`, or else in the stored history.
+-- archive was read for it. What was opened is in `api_items`, or else in the stored history.
 -- `ids` has the id that each name stands for, and `openings` the events that open an item.
 WITH archived AS MATERIALIZED (
     SELECT lower(repo) AS name, repo_id, number FROM openings
@@ -17,7 +17,7 @@ WITH archived AS MATERIALIZED (
 ), opened AS (
     FROM stored_by_any_name ANTI JOIN (FROM wanted WHERE by_api) USING (repo)
     UNION ALL BY NAME
-    FROM told_by_api
+    FROM api_items
     LEFT JOIN ids USING (repo)
 ), judged AS (
     SELECT repo, is_pull_request,

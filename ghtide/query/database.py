@@ -33,20 +33,21 @@ _SQL_TYPES = {
 @contextmanager
 def connect(snapshot: Snapshot) -> Iterator[Database]:
     """Opens a database with the lake's views over a snapshot."""
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         create_views(db, snapshot)
         yield db
 
 
 @contextmanager
 def empty_database() -> Iterator[Database]:
-    """Opens a database without views, which works in UTC and spills to a temporary folder."""
+    """Opens a database without views, with `plain_errors`. It works in UTC, and can spill."""
     with (
         scratch_folder() as scratch,
         duckdb.connect(
             config={"autoinstall_known_extensions": False, "temp_directory": str(scratch / "spill")}
         ) as db,
         deadline_if_limited(db),
+        plain_errors(),
     ):
         db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
         yield db
@@ -84,7 +85,7 @@ def create_views(db: Database, snapshot: Snapshot) -> None:
         f"CREATE OR REPLACE VIEW {kind}_files AS {scan(snapshot.root, kind, kind_files)};"
         for kind, kind_files in chosen.items()
     ]
-    db.execute("".join(views) + _views_sql())
+    db.execute("".join(views) + read_sql("query/views") + read_sql("query/private"))
 
 
 def open_bucket(db: Database, root: Root) -> None:
@@ -105,7 +106,7 @@ def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
     # DuckDB reads every path as a glob pattern.
     addresses = (glob.escape(root.address(file.path, file.size)) for file in chosen)
     paths = ", ".join(map(sql_literal, addresses))
-    # With a schema, a column that a file lacks is null, as it is in Delta.
+    # With a schema, a column that a file does not have is null, as it is in Delta.
     schema = ", ".join(
         f"'{name}': {{name: '{name}', type: '{type}', default_value: NULL}}"
         for name, type in types.items()
@@ -114,6 +115,6 @@ def scan(root: Root, kind: Kind, chosen: list[DataFile]) -> str:
 
 
 @cache
-def _views_sql() -> str:
-    scripts = ("views.sql", "private.sql")
-    return "".join(files(__package__).joinpath(name).read_text() for name in scripts)
+def read_sql(name: str) -> str:
+    """The text of one of ghtide's SQL files, such as `query/views`."""
+    return files("ghtide").joinpath(f"{name}.sql").read_text(encoding="utf-8")

@@ -21,8 +21,8 @@ class _Moved(NamedTuple):
     entry: str
     id: int
     sightings: list[Sighting]
-    noted: set[str]
-    """The names by which runs have learnt its id."""
+    linked: set[str]
+    """The names that runs have linked to its id."""
 
     def names_during(self, first: datetime, last: datetime) -> set[str]:
         """The names that it may have had then."""
@@ -33,14 +33,14 @@ class _Moved(NamedTuple):
 
 
 def as_kept(
-    ledger: Ledger, event_filter: Filter, noted: list[Name], forgotten: Forgotten
+    ledger: Ledger, event_filter: Filter, links: list[Name], forgotten: Forgotten
 ) -> Ledger:
     """The ledger with each filter restated in the names that `event_filter` uses.
 
     A reading kept a repository's events if its filter listed the name of that time, or another
-    name by which an earlier reading had learnt the id. Otherwise the restated filter excludes it.
+    name by which an earlier reading had learned the id. Otherwise the restated filter excludes it.
     """
-    moved = _moved(event_filter, noted, forgotten)
+    moved = _moved(event_filter, links, forgotten)
     if not moved:
         return ledger
     restater = _Restater(ledger, moved)
@@ -48,8 +48,8 @@ def as_kept(
     return Ledger(receipts, restater.filters, ledger.retentions, ledger.dead_letters)
 
 
-def _moved(event_filter: Filter, noted: list[Name], forgotten: Forgotten) -> list[_Moved]:
-    moved, notes = [], set(noted)
+def _moved(event_filter: Filter, links: list[Name], forgotten: Forgotten) -> list[_Moved]:
+    moved, known = [], set(links)
     for meaning in event_filter.meanings:
         for repository in meaning.repositories if meaning.entry in event_filter.repos else ():
             names = repository.names
@@ -57,9 +57,9 @@ def _moved(event_filter: Filter, noted: list[Name], forgotten: Forgotten) -> lis
                 sightings = [one for one in repository.sightings if one.in_events]
                 sightings = sightings or [repository.sightings[-1]]
                 recorded = [one._replace(name=forgotten.redact(one.name)) for one in sightings]
-                learnt = {name for name in names if Name(name, repository.id) in notes}
+                linked = {name for name in names if Name(name, repository.id) in known}
                 entry = forgotten.redact(meaning.entry)
-                moved.append(_Moved(entry, repository.id, recorded, learnt))
+                moved.append(_Moved(entry, repository.id, recorded, linked))
     return moved
 
 
@@ -69,16 +69,18 @@ class _Restater:
     def __init__(self, ledger: Ledger, moved: list[_Moved]) -> None:
         self.filters = dict(ledger.filters)
         self._moved = moved
-        self._learnt: set[Name] = set()
+        self._learned: set[Name] = set()
         self._times = sorted(
             time for one in moved for seen in one.sightings for time in (seen.first, seen.last)
         )
         self._restated: dict[object, str] = {}
 
     def restate(self, receipt: Receipt) -> Receipt:
-        if receipt.subject:  # the API tells the id of what it is asked about
-            self._learnt |= {
-                Name(receipt.subject, one.id) for one in self._moved if receipt.subject in one.noted
+        if receipt.subject:  # the API gives the id of what it is asked about
+            self._learned |= {
+                Name(receipt.subject, one.id)
+                for one in self._moved
+                if receipt.subject in one.linked
             }
         used = self.filters.get(receipt.filter)
         span = (receipt.hour, receipt.hour + _LAST_SECOND) if receipt.hour else receipt.span
@@ -86,7 +88,7 @@ class _Restater:
             return receipt
         # Between two sightings the answer stays the same, so most hours share theirs.
         stretch = bisect_left(self._times, span[0]), bisect_right(self._times, span[1])
-        case = receipt.filter, receipt.state, stretch, len(self._learnt)
+        case = receipt.filter, receipt.state, stretch, len(self._learned)
         if case not in self._restated:
             if receipt.state == "done":
                 self._learn(used, *span)
@@ -96,16 +98,16 @@ class _Restater:
         return replace(receipt, filter=self._restated[case])
 
     def _learn(self, used: Filter, first: datetime, last: datetime) -> None:
-        self._learnt |= {
+        self._learned |= {
             Name(seen.name, one.id)
             for one in self._moved
             for seen in one.sightings
-            if seen.name in one.noted and used.lists(seen.name)
+            if seen.name in one.linked and used.lists(seen.name)
             if seen.first <= last and first <= seen.last
         }
 
     def _restated_filter(self, used: Filter, first: datetime, last: datetime) -> Filter:
-        followed = {name.repo_id for name in self._learnt if name.repo in used.repos}
+        followed = {name.repo_id for name in self._learned if name.repo in used.repos}
         kept, lost = set(), set()
         for one in self._moved:
             names = one.names_during(first, last)

@@ -21,7 +21,7 @@ BEGINNING = seconds(GITHUB_OPENED)
 _USUAL_GAP = 20
 """So many numbers in a row may be missing from any whole dump."""
 _NEIGHBOURS = 20
-"""How many items tell the pace at which a repository used up numbers."""
+"""How many items show the pace at which a repository used up numbers."""
 _LONG_SILENCE = 180 * 86400
 
 _DUMPED_ITEMS = """
@@ -37,7 +37,7 @@ SELECT DISTINCT repo_id, lower(repo) FROM (
 
 
 class Fetched(NamedTuple):
-    """What the fetched histories of one repository vouch for."""
+    """What the fetched histories of one repository cover."""
 
     openings: Intervals = Intervals()
     """Every issue and pull request that was opened in these times is stored."""
@@ -46,7 +46,7 @@ class Fetched(NamedTuple):
 
     @classmethod
     def union(cls, histories: Sequence["Fetched"]) -> "Fetched":
-        """What several histories of a repository, such as those of its names, vouch for."""
+        """What several histories of a repository, such as those of its names, cover."""
         return cls(
             Intervals.union(history.openings for history in histories),
             Intervals.union(history.changes for history in histories),
@@ -73,7 +73,7 @@ def fetched_histories(snapshot: Snapshot) -> dict[str, Fetched]:
 
     for repo, span in _spans_of_dumps(snapshot, receipts):
         openings[repo].append(span)
-        if span[0] <= BEGINNING:  # a slice of a dump does not tell what became of older items
+        if span[0] <= BEGINNING:  # a slice of a dump does not show what became of older items
             changes[repo].append(span)
     return {repo: Fetched(Intervals(openings[repo]), Intervals(changes[repo])) for repo in openings}
 
@@ -87,7 +87,7 @@ class Item(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """A range of numbers of which a dump has all that exist, and the time that it vouches for."""
+    """A range of numbers of which a dump has all that exist, and the time that it covers."""
 
     first: int
     last: int
@@ -97,7 +97,7 @@ class Stretch(NamedTuple):
 def whole_stretches(items: Iterable[Item]) -> list[Stretch]:
     """Splits one repository's dump wherever it has left items out.
 
-    A dump does not say what it lacks, and whole ones skip numbers too: those of discussions, and
+    A dump does not say what it left out, and whole ones skip numbers too: those of discussions, and
     of items that were deleted or transferred.
     """
     by_number = {item.number: item for item in items}
@@ -150,7 +150,7 @@ def _breaks_off(times: list[int], updated: int) -> bool:
 
 
 def _spans_of_dumps(snapshot: Snapshot, receipts: list[Receipt]) -> Iterator[tuple[str, Span]]:
-    """Each repository and span that a dump vouches for.
+    """Each repository and span that a dump covers.
 
     A receipt without a version was written with no regard to missing numbers, so its span is
     checked against the items that its dump stored.

@@ -3,13 +3,12 @@
 import re
 import threading
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from importlib.resources import files
+from functools import lru_cache
 
 from ghtide.events.filter import one_of, one_of_many
 from ghtide.events.names import Meaning, Sighting, is_listed, meanings_of, owner_of
 from ghtide.query.cache import TableCache
-from ghtide.query.database import Database, empty_database, open_bucket, plain_errors, scan
+from ghtide.query.database import Database, empty_database, open_bucket, read_sql, scan
 from ghtide.stores.lake import metadata
 from ghtide.stores.lake.files import from_micros
 from ghtide.stores.lake.schema import Kind
@@ -39,7 +38,7 @@ def look_up(snapshot: Snapshot, entries: frozenset[str], private: bool) -> froze
     Private events count only with `private`.
     """
     recorded = list(_recorded(snapshot))
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         with _indexing:
             _open_index(db, snapshot)
 
@@ -84,7 +83,8 @@ def _listed(entries: frozenset[str]) -> str:
 
 def _open_index(db: Database, snapshot: Snapshot) -> None:
     """Makes the view `sightings`, and brings the cached index up to date if it is far behind."""
-    index = TableCache(db, snapshot, "names", _script())
+    script = read_sql("query/names")
+    index = TableCache(db, snapshot, "names", script)
     changes = index.load(["names"])
     new = changes.files(*_KINDS) if changes else snapshot.files(*_KINDS)
     scans = {
@@ -92,15 +92,10 @@ def _open_index(db: Database, snapshot: Snapshot) -> None:
         for kind in _KINDS
     }
     open_bucket(db, snapshot.root)
-    db.execute(f"CREATE TABLE fresh AS {_script().format(name=_NAME.pattern, **scans)}")
+    db.execute(f"CREATE TABLE fresh AS {script.format(name=_NAME.pattern, **scans)}")
     cached = "UNION ALL FROM cached_names" if changes else ""
     db.execute(f"CREATE VIEW sightings AS FROM fresh {cached}")
     is_behind = len(new) > _MOST_NEW_FILES or sum(file.rows for file in new) > _MOST_NEW_ROWS
     if is_behind or not changes:
         db.execute(_MERGED + "; CREATE OR REPLACE VIEW sightings AS FROM names")
         index.save(["names"])
-
-
-@cache
-def _script() -> str:
-    return files(__package__).joinpath("names.sql").read_text()

@@ -1,4 +1,4 @@
-"""The shared filters as SQL over the lake's views, and what the lake lacks of what they select."""
+"""The shared filters as SQL over the lake's views, and the gaps in what they select."""
 
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -152,7 +152,7 @@ def warnings(snapshot: Snapshot, event_filter: Filter, view: View) -> list[str]:
 def selection_warnings(snapshot: Snapshot, event_filter: Filter, view: View) -> list[str]:
     """What the filter misses although the hours were read: namesakes, and commit messages."""
     found = reused_names(event_filter)
-    if (event_filter.keywords or view == "commits") and _lacks_messages(snapshot, event_filter):
+    if (event_filter.keywords or view == "commits") and _misses_messages(snapshot, event_filter):
         found.append(NO_MESSAGES)
     return found
 
@@ -178,13 +178,13 @@ def reused_names(event_filter: Filter) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def _lacks_messages(snapshot: Snapshot, event_filter: Filter) -> bool:
+def _misses_messages(snapshot: Snapshot, event_filter: Filter) -> bool:
     if filtered_blindly(metadata.read_ledger(snapshot), event_filter.start, event_filter.end):
         return True
     if not _has_recent_events(snapshot := snapshot.within(event_filter.start, event_filter.end)):
         return False
     with connect(snapshot) as db:
-        return lacks_messages(
+        return has_unenriched_pushes(
             db, snapshot, *where(replace(event_filter, keywords=frozenset()), "events")
         )
 
@@ -193,7 +193,7 @@ def _has_recent_events(snapshot: Snapshot) -> bool:
     return any(file.last >= NO_MESSAGES_FROM for file in snapshot.files("events"))
 
 
-def lacks_messages(
+def has_unenriched_pushes(
     db: Database,
     snapshot: Snapshot,
     condition: str = "true",

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,10 +16,10 @@ from ghtide.errors import UsageError
 from ghtide.io.files import output_file
 from ghtide.query import types
 from ghtide.query.cells import fits_python, is_time, texts, time_texts
-from ghtide.query.database import Database, connect, one_line
+from ghtide.query.database import Database, connect, one_line, read_sql
 from ghtide.query.fields import register_fields
 from ghtide.query.formats import Format, format_for, write_rows
-from ghtide.query.selection import View, lacks_messages, selected, warnings, where
+from ghtide.query.selection import View, has_unenriched_pushes, selected, warnings, where
 from ghtide.query.types import exact_rows
 from ghtide.stores.lake.reader import reading
 from ghtide.stores.lake.snapshot import Snapshot
@@ -51,7 +50,8 @@ def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatch
         with _connect_with_all_views(snapshot) as db, _as_usage_errors(db):
             if not db.extract_statements(query):
                 raise UsageError(f"the query {query!r} is empty; try 'SELECT count(*) FROM events'")
-            if re.search(r"\bcommits\b", query, re.IGNORECASE) and lacks_messages(db, snapshot):
+            reads_commits = re.search(r"\bcommits\b", query, re.IGNORECASE)
+            if reads_commits and has_unenriched_pushes(db, snapshot):
                 log.warning("%s", NO_MESSAGES)
             result = db.sql(query)
             if result is None:  # a statement such as COPY gives no rows
@@ -78,7 +78,7 @@ def export(
 def stream_export(
     settings: Settings, view: View, consume: Callable[[pa.RecordBatchReader], T]
 ) -> T:
-    """Passes the selected rows to `consume`, and logs what the lake lacks for the selection."""
+    """Passes the selected rows to `consume`, and logs why some may be missing."""
 
     def read(snapshot: Snapshot) -> T:
         event_filter = selected(settings, snapshot)
@@ -98,7 +98,7 @@ def _connect_with_all_views(snapshot: Snapshot) -> Iterator[Database]:
     """Like `connect`, with the views of more_views.sql too."""
     with connect(snapshot) as db:
         register_fields(db, "pull_request_files", _PULL_FIELDS, "starts_with(type, 'PullRequest')")
-        db.execute(files(__package__).joinpath("more_views.sql").read_text())
+        db.execute(read_sql("query/more_views"))
         yield db
 
 

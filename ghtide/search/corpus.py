@@ -44,7 +44,7 @@ class Corpus:
         """Returns a condition for the rows whose column matches the terms."""
         if not (terms.regex or terms.ignore_case):
             return Sql(f"contains({column}, $text)", {"text": terms.text})
-        # DuckDB has an RE2 of its own, which lacks the newest syntax.
+        # DuckDB has an RE2 of its own, without the newest syntax.
         fault = pattern_fault(self.db, terms.pattern)
         if fault:
             raise terms.refused(fault)

@@ -64,7 +64,7 @@ class Unlisted(NamedTuple):
 
 
 class Period(NamedTuple):
-    """The matches of one period, and whether the lake may lack some."""
+    """The matches of one period, and whether some may be missing."""
 
     start: datetime
     matches: int

@@ -44,7 +44,7 @@ _SPAN = "SELECT epoch(min(created_at))::BIGINT, epoch(max(created_at))::BIGINT +
 
 
 def known_times(snapshot: Snapshot, terms: Terms, event_filter: Filter) -> Intervals:
-    """The times for which a search can miss nothing, as far as the ledger tells."""
+    """The times for which a search can miss nothing, according to the ledger."""
     asked, fact = _carriers(terms, event_filter)
     return gaps(snapshot, asked, fact).complete | _fetched(snapshot, terms, event_filter)
 

@@ -1,12 +1,12 @@
 """The rows that a search matches."""
 
 import re
-from importlib.resources import files
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from ghtide.events.filter import Filter
+from ghtide.query.database import read_sql
 from ghtide.query.fields import register_fields
 from ghtide.query.selection import Sql, where
 from ghtide.search.corpus import Corpus
@@ -25,7 +25,7 @@ EACH_COMMIT = """(
     PARTITION BY sha, repo_id, if(repo_id IS NULL, repo, NULL) ORDER BY created_at, key, position
 )"""
 """A window over the pushes of one commit to one repository."""
-# A dump may lack the id that events have, and a pull request's comments are also under `issues/`.
+# A dump may have no repository id, and a pull request's comments are also under `issues/`.
 _TEXTS = """
 WITH found AS (
     SELECT *, coalesce(repo_id, max(repo_id) OVER (PARTITION BY lower(repo))) AS known_id
@@ -83,8 +83,7 @@ def _find_texts(corpus: Corpus, terms: Terms, event_filter: Filter, table: str) 
     register_fields(corpus.db, "event_texts", _TEXT_FIELDS, *events)
     selected = where(replace(event_filter, private_repos=True), "events")
     condition, parameters = corpus.holding(terms, "message") & selected
-    texts = files(__package__).joinpath("texts.sql").read_text(encoding="utf-8")
-    query = _TEXTS.format(texts=texts, condition=condition)
+    query = _TEXTS.format(texts=read_sql("search/texts"), condition=condition)
     own = {"places": sorted(terms.places - {"message"}), "private": event_filter.private_repos}
     corpus.db.execute(f"CREATE TEMP TABLE {table} AS {query}", parameters | own)
 

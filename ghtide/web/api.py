@@ -38,7 +38,7 @@ class Match(BaseModel):
 class Matches(BaseModel):
     results: list[Match]
     next: str | None = Field(description="give it as 'after' for the next page")
-    warnings: list[str] = Field(description="why the lake may lack matches")
+    warnings: list[str] = Field(description="why matches may be missing")
 
 
 class PeriodCount(BaseModel):

@@ -142,12 +142,9 @@ def report(settings: Settings, by: By | None = None, ignore: Iterable[str] = ())
 
 def _has_events(snapshot: Snapshot, settings: Settings, public: bool) -> bool:
     event_filter = selected(Settings(repos=settings.repos), snapshot, public=public)
+    condition = where(event_filter, "events").text
     with connect(snapshot) as db:
-        return bool(
-            db.sql(
-                f"SELECT 1 FROM events WHERE {where(event_filter, 'events').text} LIMIT 1"
-            ).fetchall()
-        )
+        return bool(db.sql(f"SELECT 1 FROM events WHERE {condition} LIMIT 1").fetchall())
 
 
 def _fit_range(health: Health, by: By | None) -> By:

@@ -1,4 +1,4 @@
--- Adds to `timeline` the changes that the API did not tell: the archive's, and inferred ones.
+-- Adds to `timeline` the changes that the API did not give: the archive's, and inferred ones.
 --
 -- An item has a switch for each label, and one (with a null label) for being closed. A claim says
 -- that a switch is on or off. It is `recorded` by an event, or only shown by a list of labels
@@ -125,12 +125,12 @@ WHERE NOT in_timeline AND if(
 );
 
 INSERT INTO timeline BY NAME
-SELECT item, 'merged' AS event, merged AS time, actor, 0 AS position, told IS NULL AS inferred,
+SELECT item, 'merged' AS event, merged AS time, actor, 0 AS position, reported IS NULL AS inferred,
        false AS undated
 FROM items
 ANTI JOIN (FROM timeline WHERE event = 'merged') USING (item)
 LEFT JOIN (
-    SELECT item, true AS told, arg_min(actor, (time, position)) AS actor
+    SELECT item, true AS reported, arg_min(actor, (time, position)) AS actor
     FROM unfetched WHERE event IN ('merged', 'closed') AND merged <= time + 5 GROUP BY item
 ) USING (item)
 WHERE merged IS NOT NULL;

@@ -1,6 +1,6 @@
 -- Dates the `undated` events: those of trimmed pull requests, which happened at some time after the
 -- one that they bear. Their ids, which are their `position`, are in the true order.
--- Each gets its true time if anything tells it, and otherwise the earliest that it can have.
+-- Each gets its true time if anything shows it, and otherwise the earliest that it can have.
 
 CREATE TABLE early AS
 SELECT *, row_number() OVER () AS serial, event IN ('closed', 'reopened') AS is_turn,
@@ -15,16 +15,16 @@ FROM sighted SEMI JOIN early USING (item) WHERE NOT undated;
 -- An item's nth closing event is the nth closing that is known of, or one that a later copy shows.
 -- The same goes for reopenings. An event's date can lag a moment behind the change.
 CREATE VIEW true_times AS
-WITH told AS (
+WITH reported AS (
     SELECT item, event, time, NULL AS shown_by FROM changes
     UNION ALL SELECT item, 'closed', closed, NULL FROM fetched
     UNION ALL SELECT item, 'closed', closed, position FROM beside_early
 ), recent AS (
-    SELECT told.*, coalesce(told.time - lag(told.time) OVER alike > 5, true) AS is_another
-    FROM told
+    SELECT reported.*, coalesce(reported.time - lag(reported.time) OVER alike > 5, true) AS is_another
+    FROM reported
     JOIN (SELECT DISTINCT item, event, first_dated FROM early WHERE is_turn) USING (item, event)
-    WHERE told.time >= first_dated - 60
-    WINDOW alike AS (PARTITION BY item, event ORDER BY told.time)
+    WHERE reported.time >= first_dated - 60
+    WINDOW alike AS (PARTITION BY item, event ORDER BY reported.time)
 ), known AS (
     SELECT *, count_if(is_another) OVER (PARTITION BY item, event ORDER BY time) AS nth FROM recent
 )
@@ -69,7 +69,7 @@ SELECT * EXCLUDE (serial, is_turn, nth, first_dated, true_time, bound, best_time
          REPLACE (best_time AS time, best_time AS shown_at, true_time IS NULL AS undated)
 FROM ordered;
 
--- What the archive tells beyond the end of each item's fetched timeline.
+-- What the archive shows beyond the end of each item's fetched timeline.
 CREATE VIEW unfetched AS
 SELECT seen.*, updated AS fetched_until
 FROM (FROM sighted WHERE NOT undated UNION ALL FROM redated) AS seen LEFT JOIN fetched USING (item)

@@ -1,10 +1,10 @@
--- Adds to `timeline` when pull requests became ready or drafts, as far as the archive tells.
+-- Adds to `timeline` when pull requests became ready or drafts, as far as the archive shows.
 
 INSERT INTO timeline BY NAME
 WITH drafts AS (
     SELECT item FROM unfetched WHERE is_draft OR event IN ('ready_for_review', 'converted_to_draft')
     UNION SELECT item FROM fetched WHERE is_draft
-), told AS (
+), reported AS (
     SELECT item, time, event = 'converted_to_draft' AS is_draft, actor, position, undated,
            true AS recorded
     FROM unfetched
@@ -16,7 +16,7 @@ WITH drafts AS (
     SELECT item, updated, is_draft, NULL, 0, false, false
     FROM fetched SEMI JOIN drafts USING (item) WHERE is_draft IS NOT NULL
 ), turns AS (
-    SELECT *, lag(time) OVER in_order AS time_before FROM told
+    SELECT *, lag(time) OVER in_order AS time_before FROM reported
     WINDOW in_order AS (PARTITION BY item ORDER BY time, NOT recorded, position)
     QUALIFY recorded OR is_draft <> lag(is_draft) OVER in_order
 )

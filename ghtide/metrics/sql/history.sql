@@ -9,7 +9,7 @@ WITH seen AS (
            arg_max(is_draft, (shown_at, position)) AS is_draft,
            coalesce(min(created), if(bool_or(event = 'opened'), min(time), NULL)) AS created,
            max(shown_at) AS updated, min(merged) AS merged,
-           bool_or(event = 'opened') AS opening_seen, bool_or(tells_merge) AS tells_merge
+           bool_or(event = 'opened') AS opening_seen, bool_or(merge_known) AS merge_known
     FROM unfetched GROUP BY item
 )
 SELECT item, coalesce(f.repo, s.repo) AS repo, coalesce(f.number, s.number) AS number,
@@ -19,7 +19,7 @@ SELECT item, coalesce(f.repo, s.repo) AS repo, coalesce(f.number, s.number) AS n
        coalesce(f.created, s.created) AS created, greatest(f.updated, s.updated) AS updated,
        coalesce(f.merged, s.merged) AS merged,
        coalesce(f.item IS NOT NULL OR opening_seen, false) AS start_seen,
-       coalesce(f.state = 'closed' OR tells_merge, false) AS tells_merge
+       coalesce(f.state = 'closed' OR merge_known, false) AS merge_known
 FROM fetched f FULL JOIN seen s USING (item)
 WHERE NOT coalesce(gone, false);
 

@@ -18,7 +18,7 @@ CREATE VIEW said AS SELECT item, time, person, review FROM spoken JOIN people US
 CREATE TABLE kept AS
 SELECT item, project_of(item) AS project, repo, number, is_pull, created, updated, start_seen,
        not_before(created, closed) AS closed, not_before(created, merged) AS merged, person,
-       is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT tells_merge AS merge_unknown,
+       is_pull AND closed IS NOT NULL AND merged IS NULL AND NOT merge_known AS merge_unknown,
        coalesce(closed_undated, false) AS closed_undated, undated_from, is_draft
 FROM items LEFT JOIN closings USING (item) LEFT JOIN people ON author = login
 LEFT JOIN (

@@ -1,4 +1,4 @@
--- What each archive event tells of an issue or a pull request. `chosen_events` has the events'
+-- What each archive event shows of an issue or a pull request. `chosen_events` has the events'
 -- typed fields (ghtide/events/fields.py). Times become epoch seconds.
 
 SELECT
@@ -28,7 +28,7 @@ SELECT
     seconds(opened_at) AS created,
     seconds(closed_at) AS closed,
     seconds(merged_at) AS merged,
-    (action = 'closed' OR state = 'closed') AND merged IS NOT NULL AS tells_merge,
+    (action = 'closed' OR state = 'closed') AND merged IS NOT NULL AS merge_known,
 
     CASE
         WHEN action = 'deleted' OR review_state = 'pending' THEN NULL

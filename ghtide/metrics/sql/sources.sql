@@ -29,14 +29,14 @@ WITH spelled AS (
     SELECT *, arg_max(spelling, (coalesce(last, 0), spelling)) OVER repository AS last_name,
            max(last) OVER repository AS last_seen
     FROM identified WINDOW repository AS (PARTITION BY coalesce(id::VARCHAR, lower(spelling)))
-), told_apart AS (
+), distinguished AS (
     SELECT spelling, repo_id, of_facts, id, if(
         id <> arg_max(id, (coalesce(last_seen, 0), id)) OVER (PARTITION BY lower(last_name)),
         concat(last_name, ' (id ', id, ')'), last_name
     ) AS name
     FROM named
 )
-SELECT *, dense_rank() OVER (ORDER BY name) AS project, project << 32 AS base FROM told_apart;
+SELECT *, dense_rank() OVER (ORDER BY name) AS project, project << 32 AS base FROM distinguished;
 
 CREATE MACRO project_of(item) AS (item >> 32)::INTEGER;
 

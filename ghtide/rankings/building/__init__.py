@@ -9,7 +9,7 @@ import pyarrow as pa
 from ghtide.events.bots import Bots
 from ghtide.events.filter import Filter
 from ghtide.events.times import now
-from ghtide.query.database import Database, create_views, empty_database, plain_errors
+from ghtide.query.database import Database, create_views, empty_database
 from ghtide.query.selection import define_forgotten, gaps
 from ghtide.rankings import stored
 from ghtide.rankings.building.facts import define_facts
@@ -54,7 +54,7 @@ def build(
     earlier: Path | None,
 ) -> None:
     """Writes all boards to `folder`. `earlier` is a build whose geocoding can be used again."""
-    with empty_database() as db, plain_errors():
+    with empty_database() as db:
         db.execute(_SETTINGS)
         define_forgotten(db, snapshot)
         db.execute(f"CREATE MACRO is_bot(login, typed) AS {bots.condition('login', 'typed')}")
