@@ -13,6 +13,7 @@ import pyarrow as pa
 from ghtide.config import Settings
 from ghtide.errors import GhtideError, UsageError
 from ghtide.events.times import utc
+from ghtide.io.files import user_path
 from ghtide.metrics.catalogue import TALK
 from ghtide.metrics.records import Comment, Issue, IssueEvent, Point
 from ghtide.metrics.series import ItemHistory, Scope, Series, from_history
@@ -99,7 +100,7 @@ def _load(given: str) -> tuple[str, object]:
     name = Path(given).stem if is_file else given
     try:
         if installed is None:
-            loaded = load_file(Path(given).expanduser(), f"ghtide_plugin_{name}")
+            loaded = load_file(user_path(given), f"ghtide_plugin_{name}")
         else:
             loaded = installed[given].load()
     except (Exception, SystemExit) as error:

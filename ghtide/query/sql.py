@@ -45,6 +45,10 @@ def sql(query: str, settings: Settings) -> pa.Table:
 
 def stream_sql(query: str, settings: Settings, consume: Callable[[pa.RecordBatchReader], T]) -> T:
     """Passes a query's rows to `consume`, which is called afresh if a purge deletes its files."""
+    try:
+        query.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"the query {query!a} is not valid Unicode; write it in UTF-8") from None
 
     def read(snapshot: Snapshot) -> T:
         with _connect_with_all_views(snapshot) as db, _as_usage_errors(db):

@@ -177,3 +177,9 @@ def test_a_failed_export_leaves_the_earlier_file(lake):
     next(Path("ghtide-data/kind=events").rglob("*.parquet")).write_bytes(b"junk")
     cli("export", "e.csv", expect=1)
     assert Path("e.csv").read_text() == "earlier"
+
+
+def test_a_query_with_bytes_that_are_not_text_is_refused():
+    run(write_hour([event(1)]))
+    with pytest.raises(ghtide.UsageError, match="not valid Unicode"):
+        ghtide.sql(os.fsdecode(b"SELECT '\xff'"), ghtide.Settings())
