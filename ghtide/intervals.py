@@ -2,9 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 Span = tuple[int, int]
 """A start and an exclusive end, in epoch seconds."""
@@ -44,10 +44,13 @@ class Intervals:
     @classmethod
     def of_hours(cls, hours: Iterable[datetime]) -> "Intervals":
         """The hours that begin at these times."""
-        starts = set(map(seconds, hours))
-        ends = {start + HOUR_SECONDS for start in starts}
-        # A run of hours starts where none ends, and ends where none starts.
-        return cls(zip(sorted(starts - ends), sorted(ends - starts), strict=True))
+        in_order, one_hour = sorted(hours), timedelta(hours=1)
+        # Converting a time is slow, so only those that begin or end a run of hours are converted.
+        breaks = [(hour, later) for hour, later in pairwise(in_order) if later - hour > one_hour]
+        firsts = in_order[:1] + [first for _, first in breaks]
+        lasts = [last for last, _ in breaks] + in_order[-1:]
+        runs = zip(firsts, lasts, strict=True)
+        return cls((seconds(first), seconds(last) + HOUR_SECONDS) for first, last in runs)
 
     @classmethod
     def union(cls, sets: Iterable["Intervals"]) -> "Intervals":

@@ -1,11 +1,11 @@
-"""Since when a lake follows the archive, and which hours since then a filter still lacks."""
+"""Since when a lake follows the archive, and which of the hours since then a filter is missing."""
 
 from datetime import datetime
 from itertools import chain
 
 from msgspec.structs import replace
 
-from ghtide.coverage.model import coverage, settled_hours
+from ghtide.coverage.model import Coverage, Quality, coverage, settled_hours
 from ghtide.coverage.readings import hours_cut
 from ghtide.events.filter import Filter
 from ghtide.intervals import Intervals
@@ -16,6 +16,7 @@ FOLLOWING = "following"
 where following starts, to the first hour that was new to that filter."""
 RECHECK = "recheck"
 """The cursor of a following run that has asked a site about all replacements that were due."""
+_CURED_BY_READING: tuple[Quality, ...] = ("unread", "missing", "failed", "narrower", "hooks")
 
 
 def following_cursors(ledger: Ledger) -> list[Receipt]:
@@ -42,22 +43,27 @@ def followed_filter(ledger: Ledger) -> tuple[Filter, str | None]:
     return ledger.filters[last.filter].at_any_time() if last else Filter(), hooks
 
 
-def lacking_hours(
+def missing_hours(
     ledger: Ledger, event_filter: Filter, hooks: str | None, wanted: Intervals
 ) -> Intervals:
     """The wanted hours that no source has given in full, except those that retention has cut."""
     return wanted - settled_hours(ledger, event_filter, hooks) - hours_cut(ledger)
 
 
-def describe_lack(ledger: Ledger, event_filter: Filter, lacking: Intervals) -> list[str]:
-    """Warnings that say why these hours are lacking, and which command reads them."""
-    if not lacking:
+def why_missing(ledger: Ledger, event_filter: Filter, missing: Intervals) -> Coverage:
+    """The coverage of the hours that `missing_hours` gave."""
+    for start, end in missing.hull().times():
+        event_filter = replace(event_filter, start=start, end=end)
+    return coverage(ledger.during(missing), event_filter).within(missing)
+
+
+def describe_missing(found: Coverage) -> list[str]:
+    """A warning, if any hours are missing, that says why and which command reads them."""
+    missing = found.of(*_CURED_BY_READING)
+    if not missing:
         return []
-    [(start, end)] = lacking.hull().times()
-    hours = set(lacking.hours())
-    of_those = Ledger([one for one in ledger.receipts if one.hour in hours], ledger.filters)
-    found = coverage(of_those, replace(event_filter, start=start, end=end)).within(lacking)
-    reasons = found.warnings("unread", "missing", "failed", "narrower", "hooks", advice=False)
+    [(start, end)] = missing.hull().times()
+    reasons = "; ".join(found.warnings(*_CURED_BY_READING, advice=False))
     command = f"ghtide run --from {start:%Y-%m-%d-%H} --to {end:%Y-%m-%d-%H}"
     advice = f"with the same source and filter, '{command}' reads what there is of them"
-    return [f"still lacking: {'; '.join(reasons)}; {advice}"] if reasons else []
+    return [f"still missing: {reasons}; {advice}"]

@@ -6,11 +6,11 @@ from datetime import datetime
 
 import msgspec
 
-from ghtide.coverage.readings import fullest_copies, halves_of, receipts_by_hour
+from ghtide.coverage.readings import fullest_copies, halves_of, repeated_hours
 from ghtide.events.times import floor_hour
 from ghtide.sources.hours import DOUBLED_HOURS, FIRST_HOUR
 from ghtide.sources.thin import EVERY_TYPE, thin_types
-from ghtide.stores.ledger import Receipt, State
+from ghtide.stores.ledger import Ledger, Receipt, State
 
 _BEST_FIRST: tuple[State, ...] = ("done", "failed", "missing")
 
@@ -40,22 +40,27 @@ def rows(
     receipts: Iterable[Receipt], count: Callable[[list[Receipt]], int] = count_kept
 ) -> list[Row]:
     """Merges receipts into rows, in time order. `count` gives each row's `kept`."""
-    receipts = list(receipts)
-    by_hour = receipts_by_hour(receipts)
-    thin = thin_types(fullest_copies(by_hour))
-    merged = []
-    for hour, readings in by_hour.items():
+    ledger = Ledger(list(receipts), {})
+    repeated = repeated_hours(ledger)
+    thin = thin_types(fullest_copies(ledger.hourly))
+    merged: list[Row] = []
+    for receipt in ledger.hourly:
+        hour = receipt.hour
+        assert hour is not None
+        readings = repeated.get(hour) or [receipt]
+        if receipt is not readings[0]:
+            continue
         row = _merge(readings, count(readings))
         if hour in DOUBLED_HOURS:
             _account_for_both_files(row, readings, halves_of(hour, readings), count(readings))
-        if row.state == "done" and hour in thin:
+        if hour in thin and row.state == "done":
             row.thin = True
             if thin[hour] != EVERY_TYPE:
                 row.reason = f"thin for {', '.join(sorted(thin[hour]))}"
         merged.append(row)
 
     by_file = defaultdict(list)
-    for receipt in receipts:
+    for receipt in ledger.receipts:
         if not receipt.hour and receipt.role != "cursor":
             by_file[receipt.source, receipt.unit].append(receipt)
     merged += (_merge(readings, count(readings)) for readings in by_file.values())

@@ -5,7 +5,7 @@ a type, an actor and a keyword), so that several narrower readings can cover it 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -17,15 +17,15 @@ from msgspec.structs import replace
 from ghtide.coverage.readings import Reading, Readings, group_readings, hours_of
 from ghtide.events.filter import Filter
 from ghtide.events.names import owner_of
-from ghtide.events.times import NO_MESSAGES_FROM, floor_hour, iso, now
+from ghtide.events.times import floor_hour, iso, now
 from ghtide.events.types import KNOWN_TYPES
 from ghtide.intervals import Intervals
 from ghtide.sources.thin import LOSSY_FROM, type_judging
 from ghtide.stores.ledger import Ledger, Receipt
 from ghtide.wording import counted, some
 
-Fact = Literal["events", "messages", "texts"]
-"""Events of the filter's types, the commit messages of pushes, or the texts of comments."""
+Fact = Literal["events", "texts"]
+"""Events of the filter's types, or the texts of their issues and comments."""
 
 Quality = Literal[
     "unread", "missing", "failed", "narrower", "retention", "hooks", "dead_letters",
@@ -65,7 +65,7 @@ class Coverage:
     """A range of time, divided by how well it is known. Each time has its worst quality."""
 
     qualities: Mapping[Quality, Intervals] = field(default_factory=dict)
-    lacking: Mapping[Quality, Mapping[Intervals, list[str]]] = field(default_factory=dict)
+    entries: Mapping[Quality, Mapping[Intervals, list[str]]] = field(default_factory=dict)
     """Where repositories differ: for each quality, its times and the entries that have it then."""
     partial_files: tuple[str, ...] = ()
     """Files that are no hours, and were not read whole or were read with a narrower filter."""
@@ -86,24 +86,24 @@ class Coverage:
 
     @property
     def incomplete(self) -> Intervals:
-        """The times of which the store may lack something."""
+        """The times of which the store may not have everything."""
         return self.of(*QUALITIES[:-1])
 
     def within(self, times: Intervals) -> "Coverage":
         """The coverage of those times only."""
         qualities = {quality: its & times for quality, its in self.qualities.items()}
-        return Coverage(qualities, self.lacking, self.partial_files)
+        return Coverage(qualities, self.entries, self.partial_files)
 
     def completed_by(self, times: Intervals) -> "Coverage":
         """The coverage once something else, such as a fetched history, has filled those times."""
         qualities = {quality: its - times for quality, its in self.qualities.items()}
         qualities["complete"] = self.complete | (self.incomplete & times)
-        return Coverage(qualities, self.lacking, self.partial_files)
+        return Coverage(qualities, self.entries, self.partial_files)
 
     def repos_with(self, quality: Quality) -> list[str]:
         """The filter's entries that have this quality at some time, unless all are alike."""
         times = self.of(quality)
-        by_times = self.lacking.get(quality, {})
+        by_times = self.entries.get(quality, {})
         return sorted(
             entry for its, entries in by_times.items() if its & times for entry in entries
         )
@@ -137,13 +137,13 @@ def coverage(ledger: Ledger, event_filter: Filter, fact: Fact = "events") -> Cov
     """
     groups = _coverage_by_group(ledger, event_filter, fact)
     worst = _worst([one.qualities for one, _ in groups])
-    lacking: dict[Quality, dict[Intervals, list[str]]] = {}
+    differing: dict[Quality, dict[Intervals, list[str]]] = {}
     for quality in QUALITIES[:-1]:
         if len({one.of(quality) for one, _ in groups}) > 1:
-            lacking[quality] = defaultdict(list)
+            differing[quality] = defaultdict(list)
             for one, entries in groups:
-                lacking[quality][one.of(quality)] += entries
-    return Coverage(worst, lacking, _partial_files(ledger, event_filter))
+                differing[quality][one.of(quality)] += entries
+    return Coverage(worst, differing, _partial_files(ledger, event_filter))
 
 
 def coverage_by_repo(
@@ -157,9 +157,8 @@ def coverage_by_repo(
 def settled_hours(ledger: Ledger, event_filter: Filter, hooks: str | None) -> Intervals:
     """The hours from which a run with this filter and these hooks would keep nothing more."""
     readings = group_readings(ledger)
-    cells = frozenset().union(*_cells(ledger.filters, _filters_of(readings), event_filter))
     settled = Intervals.between(None, None)
-    for usable in {_settling(readings, cell, hooks) for cell in cells}:
+    for usable in _settling(ledger, readings, event_filter, hooks):
         settled &= hours_of((reading, readings[reading]) for reading in usable)
     return settled
 
@@ -167,21 +166,26 @@ def settled_hours(ledger: Ledger, event_filter: Filter, hooks: str | None) -> In
 def settles(
     ledger: Ledger, event_filter: Filter, hooks: str | None
 ) -> Callable[[Iterable[Receipt]], bool]:
-    """A test of whether some readings of one unit kept between them all that such a run would."""
+    """What `settled_hours` is for hours, as a test of some whole readings of any one unit."""
+    wanted = Filter(start=event_filter.start, end=event_filter.end)
+
+    @cache
+    def spans_the_range(id: str) -> bool:
+        return Filter(start=ledger.filters[id].start, end=ledger.filters[id].end).includes(wanted)
 
     @cache
     def are_enough(kinds: frozenset[tuple[str, bool, tuple[str, ...], str | None]]) -> bool:
         readings = [Reading("done", *kind) for kind in kinds]
-        cells = frozenset().union(*_cells(ledger.filters, _filters_of(readings), event_filter))
-        return bool(readings) and all(_settling(readings, cell, hooks) for cell in cells)
+        return bool(readings) and all(_settling(ledger, readings, event_filter, hooks))
 
+    # An hour is read whole. Any other file gives only its events within the run's range.
     return lambda receipts: are_enough(
-        frozenset((one.filter, one.private > 0, one.dropped, one.hooks) for one in receipts)
+        frozenset(
+            (one.filter, one.private > 0, one.dropped, one.hooks)
+            for one in receipts
+            if one.hour or spans_the_range(one.filter)
+        )
     )
-
-
-def _filters_of(readings: Iterable[Reading]) -> set[str]:
-    return {reading.filter for reading in readings}
 
 
 class _Cell(NamedTuple):
@@ -199,20 +203,24 @@ class _Cell(NamedTuple):
         return not (reading.had_private and reading.filter in self.without_private)
 
 
-def _settling(readings: Iterable[Reading], cell: _Cell, hooks: str | None) -> frozenset[Reading]:
-    return frozenset(
-        reading
-        for reading in readings
-        if cell.is_in(reading) and (cell.type not in reading.dropped or reading.hooks == hooks)
-    )
+def _settling(
+    ledger: Ledger, readings: Collection[Reading], event_filter: Filter, hooks: str | None
+) -> set[frozenset[Reading]]:
+    """For each cell of the filter, the readings that kept all of it that these hooks would."""
+    return {
+        frozenset(
+            reading
+            for reading in filter(cell.is_in, readings)
+            if cell.type not in reading.dropped or reading.hooks == hooks
+        )
+        for cell in frozenset().union(*_cells(ledger, readings, event_filter))
+    }
 
 
 def _coverage_by_group(
     ledger: Ledger, event_filter: Filter, fact: Fact
 ) -> list[tuple[Coverage, list[str]]]:
     """The coverage of each group of entries that the ledger treats alike."""
-    if fact == "messages":
-        event_filter = replace(event_filter, types=frozenset({"PushEvent"}))
     readings = group_readings(ledger, judge_thin=True)
     tried = Intervals.union(readings.values())
     wanted = _hours_asked(event_filter, tried)
@@ -230,14 +238,14 @@ def _coverage_by_group(
         "unread": wanted,
     }
     common: dict[Quality, Intervals] = {
-        "textless": wanted & _textless(fact),
+        "textless": wanted & Intervals.between(None, TEXTS_FROM) if fact == "texts" else _NOTHING,
         "lossy": wanted & Intervals.between(LOSSY_FROM, None),
         "complete": wanted,
     }
 
     judged: dict[object, dict[Quality, Intervals]] = {}
     groups = []
-    for cells, entries in _cells(ledger.filters, _filters_of(readings), event_filter).items():
+    for cells, entries in _cells(ledger, readings, event_filter).items():
         own = {}
         for cell in cells:
             tiers = _tiers(readings, cell)
@@ -297,12 +305,6 @@ def _hours_asked(event_filter: Filter, tried: Intervals) -> Intervals:
     return Intervals.between(start, min(end, now())).whole_hours()
 
 
-def _textless(fact: Fact) -> Intervals:
-    if fact == "messages":
-        return Intervals.between(NO_MESSAGES_FROM, None)
-    return Intervals.between(None, TEXTS_FROM) if fact == "texts" else _NOTHING
-
-
 def _held_hours(
     ledger: Ledger, event_filter: Filter, entries: list[str]
 ) -> dict[Intervals, list[str]]:
@@ -317,18 +319,17 @@ def _held_hours(
     of_any = Intervals.of_hours(hours.pop("", []))
     groups: dict[Intervals, list[str]] = defaultdict(list)
     for entry in entries:
-        groups[of_any | Intervals.of_hours(hours[entry]) if entry in hours else of_any].append(
-            entry
-        )
+        held_hours = of_any | Intervals.of_hours(hours[entry]) if entry in hours else of_any
+        groups[held_hours].append(entry)
     return groups or {of_any: []}
 
 
 def _cells(
-    filters: dict[str, Filter], ids: set[str], event_filter: Filter
+    ledger: Ledger, readings: Iterable[Reading], event_filter: Filter
 ) -> dict[frozenset[_Cell], list[str]]:
     """The filter's cells, for each group of its entries that the recorded filters treat alike."""
-    ids = ids & filters.keys()
-    recorded = {id: filters[id] for id in ids}
+    ids = {reading.filter for reading in readings} & ledger.filters.keys()
+    recorded = {id: ledger.filters[id] for id in ids}
     without_private = frozenset(
         id for id in ids if recorded[id].private_repos < event_filter.private_repos
     )
@@ -336,19 +337,14 @@ def _cells(
         type: frozenset(id for id in ids if recorded[id].admits_type(type))
         for type in _types(event_filter, recorded.values())
     }
-    others = [
-        {_keeping(recorded, piece, fields) for piece in pieces}
-        for fields, pieces in (
-            (("actors", "exclude_actors", "exclude_bots", "bots"), _actor_pieces(event_filter)),
-            (("keywords", "enriching"), _keyword_pieces(event_filter)),
-        )
-    ]
+    by_actor = _keepers(recorded, event_filter, "actors", "exclude_actors", "exclude_bots", "bots")
+    by_keyword = _keepers(recorded, event_filter, "keywords", "enriching")
     groups: dict[frozenset[_Cell], list[str]] = defaultdict(list)
     for by_repo, entries in _repo_groups(recorded, event_filter).items():
         cells = frozenset(
             _Cell(type, of_type.intersection(*kept_by), without_private)
             for type, of_type in by_type.items()
-            for kept_by in product(by_repo, *others)
+            for kept_by in product(by_repo, by_actor, by_keyword)
         )
         groups[cells] += entries
     return groups
@@ -361,24 +357,23 @@ def _types(event_filter: Filter, recorded: Iterable[Filter]) -> list[str]:
     return [type for type in types if event_filter.admits_type(type)]
 
 
-def _actor_pieces(event_filter: Filter) -> list[Filter]:
-    pieces = [replace(event_filter, actors=frozenset([login])) for login in event_filter.actors]
-    return pieces or [event_filter]
+def _keepers(
+    recorded: dict[str, Filter], event_filter: Filter, listed: str, *others: str
+) -> set[frozenset[str]]:
+    """For each entry of the filter's field `listed`, the ids of the recorded filters that keep it.
 
-
-def _keyword_pieces(event_filter: Filter) -> list[Filter]:
-    pieces = [replace(event_filter, keywords=frozenset([word])) for word in event_filter.keywords]
-    return pieces or [event_filter]
-
-
-def _keeping(recorded: dict[str, Filter], piece: Filter, fields: Iterable[str]) -> frozenset[str]:
-    """The ids of the recorded filters that include the piece, judging by these fields alone."""
+    Only that field and the `others` are compared.
+    """
 
     def only(whole: Filter) -> Filter:
-        return Filter(**{name: getattr(whole, name) for name in fields})
+        return Filter(**{name: getattr(whole, name) for name in (listed, *others)})
 
-    wanted = only(piece)
-    return frozenset(id for id, one in recorded.items() if only(one).includes(wanted))
+    wanted, narrowed = only(event_filter), {id: only(one) for id, one in recorded.items()}
+    pieces = [replace(wanted, **{listed: frozenset([entry])}) for entry in getattr(wanted, listed)]
+    return {
+        frozenset(id for id, one in narrowed.items() if one.includes(piece))
+        for piece in pieces or [wanted]
+    }
 
 
 def _repo_groups(
@@ -435,14 +430,11 @@ def _by_owner(names: frozenset[str]) -> dict[str, list[str]]:
 
 
 def _partial_files(ledger: Ledger, event_filter: Filter) -> tuple[str, ...]:
-    files = [receipt for receipt in ledger.receipts if receipt.span and receipt.role == "unit"]
-    if not files:
-        return ()
-    kept_all = ledger.kept_all(event_filter)
-    whole = {
-        (receipt.source, receipt.unit)
-        for receipt in files
-        if receipt.state == "done" and kept_all(receipt)
-        if not any(map(event_filter.admits_type, receipt.dropped))
+    files = {(one.source, one.unit) for one in ledger.receipts if one.span and one.role == "unit"}
+    are_enough = settles(ledger, event_filter, hooks=None)
+    partial = {
+        unit
+        for source, unit in files
+        if not are_enough(one for one in ledger.history(source, unit) if one.state == "done")
     }
-    return tuple(sorted({one.unit for one in files if (one.source, one.unit) not in whole}))
+    return tuple(sorted(partial))

@@ -1,18 +1,17 @@
 """Sorts the ledger's hourly receipts into a few groups, so that questions need not visit each."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from ghtide.intervals import Intervals
 from ghtide.sources.hours import DOUBLED_HOURS, file_names
 from ghtide.sources.thin import thin_types
 from ghtide.sources.units import is_url
 from ghtide.stores.ledger import Ledger, Receipt, State
-
-_NOT_THIN: frozenset[str] = frozenset()
 
 
 class Reading(NamedTuple):
@@ -23,7 +22,7 @@ class Reading(NamedTuple):
     had_private: bool
     dropped: tuple[str, ...]
     hooks: str | None
-    thin: frozenset[str] = _NOT_THIN
+    thin: frozenset[str] = frozenset()
     is_cut: bool = False
     """Retention has dropped events of the hour since."""
     is_outdated: bool = False
@@ -38,27 +37,35 @@ Readings = dict[Reading, Intervals]
 @lru_cache(maxsize=4)
 def group_readings(ledger: Ledger, judge_thin: bool = False) -> Readings:
     """The hours of each kind of reading. Judging which are thin takes as long as all the rest."""
-    by_hour = receipts_by_hour(ledger.receipts)
-    thin = _thin_copies(by_hour) if judge_thin else {}
-    hours: dict[tuple[object, ...], list[datetime]] = defaultdict(list)
-    for hour, receipts in by_hour.items():
-        halves = halves_of(hour, receipts) if hour in DOUBLED_HOURS else None
+    unusual = _unusual_readings(ledger, judge_thin)
+    hours: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+    for one in ledger.hourly:
+        # A plain tuple is several times faster to make than a `Reading`.
+        kind = one.state, one.filter, one.private > 0, one.dropped, one.hooks
+        hours[Reading(*kind, **unusual[id(one)]) if id(one) in unusual else kind].append(one.hour)
+    return {Reading(*kind): Intervals.of_hours(its) for kind, its in hours.items()}
+
+
+def _unusual_readings(ledger: Ledger, judge_thin: bool) -> dict[int, dict[str, Any]]:
+    """The fields of `Reading` that differ from their defaults, by the `id` of the receipt."""
+    unusual: dict[int, dict[str, Any]] = defaultdict(dict)
+    repeated = repeated_hours(ledger)
+    for hour, receipts in repeated.items():
+        halves = halves_of(hour, receipts) if hour in DOUBLED_HOURS else {}
         for position, receipt in enumerate(receipts, 1):
-            until = ledger.dropped_until(receipt) if ledger.retentions else None
-            later = receipts[position:]
-            reading = (  # a plain tuple, which is several times faster to make
-                receipt.state,
-                receipt.filter,
-                receipt.private > 0,
-                receipt.dropped,
-                receipt.hooks,
-                thin.get(id(receipt), _NOT_THIN),
-                until is not None and hour <= until and receipt.seen > 0,
-                bool(later) and _is_outdated(receipt, later),
-                halves.get((receipt.source, receipt.unit)) if halves else None,
-            )
-            hours[reading].append(hour)
-    return {Reading._make(reading): Intervals.of_hours(its) for reading, its in hours.items()}
+            unit = receipt.source, receipt.unit
+            later = (one for one in receipts[position:] if (one.source, one.unit) == unit)
+            if any(one.outdates(receipt) for one in later):
+                unusual[id(receipt)]["is_outdated"] = True
+            if unit in halves:
+                unusual[id(receipt)]["half"] = halves[unit]
+    for receipt in ledger.hourly if ledger.retentions else ():
+        until = ledger.dropped_until(receipt)
+        if until and receipt.hour and receipt.hour <= until and receipt.seen:
+            unusual[id(receipt)]["is_cut"] = True
+    for receipt, types in _thin_copies(ledger, repeated) if judge_thin else ():
+        unusual[id(receipt)]["thin"] = types
+    return unusual
 
 
 def hours_of(readings: Iterable[tuple[Reading, Intervals]]) -> Intervals:
@@ -75,10 +82,11 @@ def hours_cut(ledger: Ledger) -> Intervals:
     return Intervals.union(hours for one, hours in group_readings(ledger).items() if one.is_cut)
 
 
-def receipts_by_hour(receipts: Iterable[Receipt]) -> dict[datetime, list[Receipt]]:
-    """Each hour's receipts, oldest first."""
-    by_hour: dict[datetime, list[Receipt]] = defaultdict(list)
-    for receipt in receipts:
+def repeated_hours(ledger: Ledger) -> dict[datetime, list[Receipt]]:
+    """The receipts, oldest first, of each hour that was read more than once or has two files."""
+    hours = {one.hour for one, later in pairwise(ledger.hourly) if one.hour == later.hour}
+    by_hour = defaultdict(list)
+    for receipt in ledger.during(Intervals.of_hours(filter(None, hours | DOUBLED_HOURS))).receipts:
         if receipt.hour:
             by_hour[receipt.hour].append(receipt)
     return dict(by_hour)
@@ -107,37 +115,39 @@ def halves_of(hour: datetime, receipts: list[Receipt]) -> dict[tuple[str, str], 
     return halves
 
 
-def _is_outdated(receipt: Receipt, later: list[Receipt]) -> bool:
-    unit = receipt.source, receipt.unit
-    return any((one.source, one.unit) == unit and one.outdates(receipt) for one in later)
-
-
-def fullest_copies(by_hour: dict[datetime, list[Receipt]]) -> dict[datetime, Receipt]:
-    """For each hour, the reading that saw most among those that were whole."""
-    fullest: dict[datetime, Receipt] = {}
-    for hour, receipts in by_hour.items():
-        for receipt in receipts:
-            if receipt.state == "done" and receipt.seen >= fullest.get(hour, receipt).seen:
-                fullest[hour] = receipt
+def fullest_copies(hourly: Iterable[Receipt]) -> list[Receipt]:
+    """Of receipts in the order of their hours, each hour's whole reading that saw most."""
+    fullest: list[Receipt] = []
+    for receipt in hourly:
+        if receipt.state != "done":
+            continue
+        if not fullest or fullest[-1].hour != receipt.hour:
+            fullest.append(receipt)
+        elif receipt.seen >= fullest[-1].seen:
+            fullest[-1] = receipt
     return fullest
 
 
-def _thin_copies(by_hour: dict[datetime, list[Receipt]]) -> dict[int, frozenset[str]]:
-    """The types that readings are thin for, by the `id` of their receipts.
+def _thin_copies(
+    ledger: Ledger, repeated: dict[datetime, list[Receipt]]
+) -> Iterator[tuple[Receipt, frozenset[str]]]:
+    """Yields the thin readings, each with the types that it is thin for.
 
     A smaller copy of an hour is judged too, since the fullest may have had a narrower filter.
     """
-    fullest = fullest_copies(by_hour)
-    judged = thin_types(fullest)
-    thin = {}
-    smaller: dict[str, dict[datetime, list[Receipt]]] = defaultdict(lambda: defaultdict(list))
-    for hour, best in fullest.items():
-        for receipt in by_hour[hour]:
-            if receipt.seen < best.seen and receipt.state == "done" and hour not in DOUBLED_HOURS:
-                smaller[receipt.source][hour].append(receipt)
-            elif hour in judged:
-                thin[id(receipt)] = judged[hour]
+    fullest = fullest_copies(ledger.hourly)
+    smaller: dict[str, list[Receipt]] = defaultdict(list)
+    for hour, receipts in repeated.items():
+        done = [one for one in receipts if one.state == "done" and hour not in DOUBLED_HOURS]
+        most = max((one.seen for one in done), default=0)
+        for receipt in done:
+            if receipt.seen < most:
+                smaller[receipt.source].append(receipt)
+
+    thin = thin_types(fullest)
+    judged = [(thin, ledger.during(Intervals.of_hours(thin)).receipts)]
     for copies in smaller.values():
-        judged = thin_types(fullest | fullest_copies(copies))
-        thin |= {id(one): judged[hour] for hour in copies.keys() & judged for one in copies[hour]}
-    return thin
+        by_hour = {one.hour: one for one in fullest + fullest_copies(copies)}
+        judged.append((thin_types(list(by_hour.values())), copies))
+    for thin, copies in judged:
+        yield from ((one, thin[one.hour]) for one in copies if one.hour and one.hour in thin)

@@ -1,4 +1,4 @@
-"""Plans a run into the lake: a range, or the new hours and then all that following still lacks."""
+"""Plans a run into the lake: a range, or the new hours and then all that is still missing."""
 
 import logging
 import shutil
@@ -16,13 +16,14 @@ from msgspec.structs import replace
 from ghtide.coverage.following import (
     FOLLOWING,
     RECHECK,
-    describe_lack,
+    describe_missing,
     following_cursors,
     following_start,
-    lacking_hours,
+    missing_hours,
+    why_missing,
 )
 from ghtide.coverage.messages import NO_MESSAGES, lacks_messages
-from ghtide.coverage.model import coverage
+from ghtide.coverage.model import coverage, settled_hours
 from ghtide.coverage.readings import group_readings, hours_cut
 from ghtide.errors import TransientError
 from ghtide.events.filter import Filter
@@ -30,10 +31,10 @@ from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
 from ghtide.intervals import HOUR_SECONDS, Intervals, seconds
 from ghtide.io.retries import retry
 from ghtide.pipeline.planner import EAGER_LOOKS, Request, due_units
-from ghtide.sources.archive import ArchiveSource
+from ghtide.sources.archive import MIRROR_FROM, ArchiveSource
 from ghtide.sources.base import Source
 from ghtide.sources.download import is_replaced
-from ghtide.sources.hours import latest_hour
+from ghtide.sources.hours import DOUBLED_HOURS, archive_hours, latest_hour
 from ghtide.sources.thin import NEIGHBOURS
 from ghtide.sources.units import Unit, is_url
 from ghtide.stores.ledger import Ledger, Receipt
@@ -236,16 +237,21 @@ def make_plan(source: Source, ledger: Ledger, request: Request, name: str = "") 
     if is_following:
         return _follow(_with_start(draft, source), source)
 
+    if source.is_site:
+        plan = _range(draft, source)
+        return plan if end else _with_start(plan, source)
     units = source.units_between(start, end)
     plan = _with_units(draft, units)
-    if request.recheck and is_url(source.location):
-        plan = replace(plan, rechecks=Rechecks(_read_before(plan, units)))
-    return _with_start(plan, source) if source.is_site and not end else plan
+    if request.recheck and is_url(source.location) and plan.skipped:
+        return replace(plan, rechecks=Rechecks(_read_before(plan, ledger, units)))
+    return plan
 
 
 def _with_units(draft: Plan, units: list[Unit]) -> Plan:
+    """Plans for units that a source has listed, such as a folder's files."""
     if draft.request.not_before:
-        units = [unit for unit in units if not _is_too_early(unit, draft.request)]
+        first = floor_hour(draft.request.not_before)
+        units = [unit for unit in units if not unit.hour or unit.hour >= first]
     due = due_units(units, draft.ledger, draft.request)
     hours = [unit.hour for unit in units if unit.hour]
     if hours:
@@ -253,15 +259,39 @@ def _with_units(draft: Plan, units: list[Unit]) -> Plan:
     return replace(draft, units=due, skipped=len(set(map(_item, units)) - set(map(_item, due))))
 
 
-def _is_too_early(unit: Unit, request: Request) -> bool:
-    return bool(unit.hour and request.not_before and unit.hour + HOUR <= request.not_before)
+def _with_hours(draft: Plan, source: ArchiveSource, wanted: Intervals, known: Intervals) -> Plan:
+    """Plans for a site's hours: those that are wanted, minus those that are known."""
+    wanted = (wanted & Intervals.between(draft.request.not_before, None)).whole_hours()
+    unknown = wanted if draft.request.replay else wanted - known
+    due = due_units(source.units(unknown.hours()), draft.ledger.during(unknown), draft.request)
+    for start, end in wanted.hull().times():
+        draft = replace(draft, start=start, end=end)
+    due_hours = Intervals.of_hours(unit.hour for unit in due if unit.hour)
+    return replace(draft, units=due, skipped=(wanted - due_hours).count_hours())
+
+
+def _range(draft: Plan, source: ArchiveSource) -> Plan:
+    """The hours of a range that this site has not given in full, whatever other sources have."""
+    ledger, request = draft.ledger, draft.request
+    hours = archive_hours(draft.start, draft.end)
+    wanted = Intervals.between(hours[0], hours[-1] + HOUR)
+    own = Ledger([one for one in ledger.receipts if one.source == source.name], ledger.filters)
+    # Where an hour has two files, or another site is preferred, each file is judged by itself.
+    known = settled_hours(own, request.recorded_filter, request.hooks)
+    known -= Intervals.of_hours(DOUBLED_HOURS)
+    if source.prefers_mirror:
+        known -= Intervals.between(MIRROR_FROM, None)
+    plan = _with_hours(draft, source, wanted, known)
+    if not request.recheck:
+        return plan
+    return replace(plan, rechecks=Rechecks(_hours_read_before(plan, source, wanted)))
 
 
 def _with_start(plan: Plan, source: ArchiveSource) -> Plan:
     """Adds the hours that are followed, and a cursor if this run moves their start or is new."""
     ledger, request, newest = plan.ledger, plan.request, latest_hour()
     recorded = following_start(ledger)
-    as_wide = ledger.including(request.forgotten.mask(plan.event_filter.at_any_time()))
+    as_wide = ledger.including(request.recorded_filter.at_any_time())
     is_new = not any(cursor.filter in as_wide for cursor in following_cursors(ledger))
     if plan.live:
         start = recorded or newest
@@ -288,17 +318,16 @@ def _first_new_hour(ledger: Ledger, as_wide: set[str], start: datetime) -> datet
 
 
 def _follow(draft: Plan, source: ArchiveSource) -> Plan:
-    """The new hours, and then the older ones that are lacking, each oldest first."""
+    """The new hours, and then the older ones that are missing, each oldest first."""
     ledger, request = draft.ledger, draft.request
     assert draft.new_from is not None
-    event_filter = request.forgotten.mask(draft.event_filter)
-    wanted = lacking_hours(ledger, event_filter, request.hooks, draft.followed)
+    wanted = missing_hours(ledger, request.recorded_filter, request.hooks, draft.followed)
     wanted |= _fruitless_hours(draft, source)
     # Sites differ in the hour that they file an event under, so a change of site overlaps by one.
     wanted |= (draft.followed - hours_cut(ledger)) & Intervals.of_hours([draft.new_from - HOUR])
     if request.replay:
         wanted |= _last_hours_read(draft)
-    plan = _with_units(draft, source.units(wanted.hours()))
+    plan = _with_hours(draft, source, wanted, known=Intervals())
     units = sorted(plan.units, key=lambda unit: plan.is_older(unit.hour))
     start = min((unit.hour for unit in units if unit.hour), default=plan.start)
     plan = replace(plan, units=units, start=start)
@@ -308,15 +337,18 @@ def _follow(draft: Plan, source: ArchiveSource) -> Plan:
 def _fruitless_hours(plan: Plan, source: ArchiveSource) -> Intervals:
     """The hours that were missing or failed at this source, even if a range asked for them."""
     own = source.equivalent or {source.name}
-    lacking = {
+    readings = group_readings(plan.ledger)
+    tried = Intervals.union(hours for one, hours in readings.items() if one.state != "done")
+    ledger = plan.ledger.during(tried)
+    fruitless = {
         receipt.hour
-        for receipt in plan.ledger.receipts
-        if receipt.state != "done" and receipt.hour and receipt.source in own
-        if all(one.state != "done" for one in plan.ledger.history(receipt.source, receipt.unit))
+        for receipt in ledger.receipts
+        if receipt.hour and receipt.source in own
+        if all(one.state != "done" for one in ledger.history(receipt.source, receipt.unit))
     }
     cut_until = [retention.until for retention in plan.ledger.retentions]
     earliest = max(filter(None, (source.first_hour, plan.request.retained_from, *cut_until)))
-    return Intervals.of_hours(hour for hour in lacking if hour >= floor_hour(earliest))
+    return Intervals.of_hours(hour for hour in fruitless if hour >= floor_hour(earliest))
 
 
 def _last_hours_read(plan: Plan) -> Intervals:
@@ -327,17 +359,23 @@ def _last_hours_read(plan: Plan) -> Intervals:
     return plan.followed & Intervals.of_hours(hours)
 
 
-def _read_before(plan: Plan, units: list[Unit]) -> Iterator[tuple[Unit, Receipt]]:
+def _hours_read_before(
+    plan: Plan, source: ArchiveSource, hours: Intervals
+) -> Iterator[tuple[Unit, Receipt]]:
+    hours &= Intervals.between(plan.request.not_before, None).whole_hours()
+    yield from _read_before(plan, plan.ledger.during(hours), source.units(hours.hours()))
+
+
+def _read_before(plan: Plan, ledger: Ledger, units: list[Unit]) -> Iterator[tuple[Unit, Receipt]]:
     """The hours among the units that are not due, each with its latest whole reading."""
     due = {unit.name for unit in plan.units}
     for unit in units:
-        if not unit.hour or unit.name in due or _is_too_early(unit, plan.request):
+        if not unit.hour or unit.name in due:
             continue
         for copy in filter(None, (unit, unit.fallback)):
-            history = plan.ledger.history(copy.source, copy.name)
-            done = [receipt for receipt in history if receipt.state == "done"]
+            done = [one for one in ledger.history(copy.source, copy.name) if one.state == "done"]
             if done:
-                cut_until = plan.ledger.dropped_until(done[-1])
+                cut_until = ledger.dropped_until(done[-1])
                 if not (cut_until and unit.hour <= cut_until):
                     yield replace(copy, fallback=None), done[-1]
                 break
@@ -345,7 +383,7 @@ def _read_before(plan: Plan, units: list[Unit]) -> Iterator[tuple[Unit, Receipt]
 
 def _due_rechecks(plan: Plan, source: ArchiveSource) -> Iterator[tuple[Unit, Receipt]]:
     """Following asks about a recent hour on its next runs, and then each time its age doubles."""
-    as_wide = plan.ledger.including(plan.request.forgotten.mask(plan.event_filter))
+    as_wide = plan.ledger.including(plan.request.recorded_filter)
     checks = [
         cursor.read_at
         for cursor in plan.ledger.cursors
@@ -363,28 +401,34 @@ def _due_rechecks(plan: Plan, source: ArchiveSource) -> Iterator[tuple[Unit, Rec
         before, after = ((time - hour) // HOUR for time in (max([read_at, *since]), plan.began))
         return after.bit_length() > before.bit_length()
 
-    for unit, receipt in _read_before(plan, source.units(candidates.hours())):
+    for unit, receipt in _hours_read_before(plan, source, candidates):
         if unit.hour and is_due(unit.hour, receipt.read_at):
             yield unit, receipt
 
 
 def report_gaps(plan: Plan, ledger: Ledger, receipts: list[Receipt]) -> None:
-    """Warns of flaws in the hours that a run has read, and of what following still lacks.
+    """Warns of flaws in the hours that a run has read, and of those still missing since the start.
 
     `ledger` is the lake's after the run, and `receipts` are the run's own.
     """
-    event_filter = plan.request.forgotten.mask(plan.event_filter.at_any_time())
-    lacking = Intervals()
+    event_filter = plan.request.recorded_filter.at_any_time()
+    missing = Intervals()
     if plan.followed:
-        lacking = lacking_hours(ledger, event_filter, plan.request.hooks, plan.followed)
-    warnings = []
-    touched = Intervals.of_hours(receipt.hour for receipt in receipts if receipt.hour) - lacking
-    for start, end in touched.hull().times():
-        first, last = start - NEIGHBOURS * HOUR, end + NEIGHBOURS * HOUR
-        near = [one for one in ledger.receipts if one.hour and first <= one.hour < last]
-        found = coverage(Ledger(near, ledger.filters), event_filter).within(touched)
-        warnings += found.warnings("missing", "thin")
-    warnings += describe_lack(ledger, event_filter, lacking)
+        missing = missing_hours(ledger, event_filter, plan.request.hooks, plan.followed)
+    touched = Intervals.of_hours(receipt.hour for receipt in receipts if receipt.hour)
+    reach = NEIGHBOURS * HOUR_SECONDS
+    near = ledger.during(Intervals((start - reach, end + reach) for start, end in touched))
+    as_read = coverage(Ledger(near.receipts, ledger.filters), event_filter)
+    warnings = as_read.within(touched - missing).warnings("missing", "thin")
+
+    # The archive never gets some of its hours, and a warning on every run would go unread.
+    found = why_missing(ledger, event_filter, missing)
+    planned = Intervals.of_hours(unit.hour for unit in plan.units if unit.hour)
+    waiting = found.of("missing", "failed") - planned - touched
+    if waiting:
+        hours = counted(waiting.count_hours(), "earlier hour")
+        log.info("still without %s that the source did not give; see 'ghtide status'", hours)
+    warnings += describe_missing(found.within(missing - waiting))
     is_blind = event_filter.keywords and not event_filter.enriching
     if is_blind and lacks_messages(receipts or ledger.receipts, plan.start, plan.end):
         warnings.append(NO_MESSAGES)

@@ -42,10 +42,15 @@ class Request(msgspec.Struct, frozen=True):
     recheck: bool = True
     """Ask a site whether it has replaced the hours of a range that were read before."""
 
+    @property
+    def recorded_filter(self) -> Filter:
+        """The filter as the ledger would hold it, with digests for the names of the forgotten."""
+        return self.forgotten.mask(self.event_filter)
+
 
 def due_units(units: Iterable[Unit], ledger: Ledger, request: Request) -> list[Unit]:
     """The units that have to be read to meet the request, in the order given."""
-    if request.replay:
+    if request.replay or not ledger.receipts:
         return list(units)
     planner = _Planner(ledger, request)
     return list(filter(None, map(planner.due, units)))
@@ -54,14 +59,15 @@ def due_units(units: Iterable[Unit], ledger: Ledger, request: Request) -> list[U
 class _Planner:
     def __init__(self, ledger: Ledger, request: Request) -> None:
         self._ledger, self._request = ledger, request
-        self._filter = request.forgotten.mask(request.event_filter)
-        self._are_enough = settles(ledger, self._filter, request.hooks)
+        self._are_enough = settles(ledger, request.recorded_filter, request.hooks)
 
     def due(self, unit: Unit) -> Unit | None:
         """The unit, as it has to be read, or `None` if it need not be."""
         if not unit.hour:
             return None if self._has_file(unit) else unit
         history = self._ledger.history(unit.source, unit.name)
+        if not history and unit.source not in self._request.equivalent:
+            return unit
         if unit.location is None:
             is_noted = any(one.state == "missing" for one in history) or self._are_enough(history)
             return None if is_noted else unit
@@ -71,20 +77,10 @@ class _Planner:
         return None if is_known or self._is_backing_off(history) else unit
 
     def _has_file(self, unit: Unit) -> bool:
-        """A file that is no hour gives only its events within the range, so ranges count too."""
         if unit.version is None:
             return False  # nothing says that it still has the same content
-        history = self._ledger.history(
-            *map(self._request.forgotten.redact, (unit.source, unit.name))
-        )
-        wanted = Filter(start=self._filter.start, end=self._filter.end)
-
-        def spans_the_range(receipt: Receipt) -> bool:
-            used = self._ledger.filters[receipt.filter]
-            return Filter(start=used.start, end=used.end).includes(wanted)
-
-        done = (one for one in history if one.state == "done" and one.version == unit.version)
-        return self._are_enough(filter(spans_the_range, done))
+        names = map(self._request.forgotten.redact, (unit.source, unit.name))
+        return self._are_enough(_current(self._ledger.history(*names), unit.version))
 
     def _due_at_either_site(self, unit: Unit, own: list[Receipt]) -> Unit | None:
         """An hour from either site will do, unless it only stood in for the preferred one's."""

@@ -1,4 +1,4 @@
-"""The ledger as a table, from the lake or from Firestore, and what the lake still lacks."""
+"""The ledger as a table, from the lake or from Firestore, and what is still missing from a lake."""
 
 import logging
 from collections import defaultdict
@@ -10,10 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ghtide.config import FIRESTORE, Settings
-from ghtide.coverage.following import describe_lack, followed_filter, following_start, lacking_hours
+from ghtide.coverage.following import (
+    describe_missing,
+    followed_filter,
+    following_start,
+    missing_hours,
+    why_missing,
+)
 from ghtide.coverage.hours import Row, count_kept, rows
 from ghtide.coverage.model import Coverage
-from ghtide.events.times import HOUR, floor_hour
+from ghtide.events.times import DAY, HOUR, floor_hour, now, parse_time
 from ghtide.intervals import Intervals
 from ghtide.sources.hours import FIRST_HOUR, latest_hour
 from ghtide.stores.dead_letters import waiting_notice
@@ -37,7 +43,7 @@ _LAST_SECOND = HOUR - timedelta(seconds=1)
 def status(settings: Settings) -> pa.Table:
     """A row for each hour in the range: hour, state, seen, kept, bad, thin, unit and reason.
 
-    It warns of the hours that a lake lacks in the range, or else since it began to follow.
+    It warns of the hours that a lake is missing in the range, or else since it began to follow.
     For Firestore, `kept` is what was published, and `pending` what of that has yet to arrive.
     """
     start, end = settings.span()
@@ -46,7 +52,7 @@ def status(settings: Settings) -> pa.Table:
         return _of_firestore(settings, start, end)
 
     def of_lake(snapshot: Snapshot) -> tuple[list[Row], list[str]]:
-        return _lake_rows(snapshot, read_ledger(snapshot).receipts), _lacks(snapshot, settings)
+        return _lake_rows(snapshot, read_ledger(snapshot).receipts), _missing(snapshot, settings)
 
     found, warnings = reading(Lake.open(settings.store), of_lake)
     wanted = Intervals.between(start, end)
@@ -62,8 +68,7 @@ def status(settings: Settings) -> pa.Table:
 def ledger_hours(snapshot: Snapshot) -> dict[str, dict[datetime, Row]]:
     """The ledger's hours by month, oldest first. A month is written as 2015-01."""
     months: dict[str, dict[datetime, Row]] = defaultdict(dict)
-    hourly = [receipt for receipt in read_ledger(snapshot).receipts if receipt.hour]
-    for row in _lake_rows(snapshot, hourly):
+    for row in _lake_rows(snapshot, read_ledger(snapshot).hourly):
         assert row.hour is not None
         months[month_of(row.hour)][row.hour] = row
     return dict(months)
@@ -99,20 +104,26 @@ def _count_events(snapshot: Snapshot, first: datetime, last: datetime) -> int:
     return count
 
 
-def _lacks(snapshot: Snapshot, settings: Settings) -> list[str]:
-    """Warnings of what the lake lacks for the settings' filter, or else for the last one used."""
+def _missing(snapshot: Snapshot, settings: Settings) -> list[str]:
+    """Warnings of what is missing for the settings' filter, or else for the last one used."""
     ledger, (start, end) = read_ledger(snapshot), settings.span()
     warnings = []
-    start = start or following_start(ledger)
+    limits = [FIRST_HOUR]
+    if not start:  # only what following would go back for
+        start = following_start(ledger)
+        if settings.not_before:
+            limits.append(parse_time(settings.not_before))
+        if settings.max_age_days:
+            limits.append(now() - settings.max_age_days * DAY)
     if start:
         event_filter = read_forgotten(snapshot).mask(settings.filter())
         last_filter, last_hooks = followed_filter(ledger)
         if not event_filter.repos:
             event_filter = last_filter
-        available = Intervals.between(FIRST_HOUR, latest_hour() + HOUR)
+        available = Intervals.between(max(limits), latest_hour() + HOUR).whole_hours()
         wanted = available & Intervals.between(start, end).whole_hours()
-        lacking = lacking_hours(ledger, event_filter, last_hooks, wanted)
-        warnings += describe_lack(ledger, event_filter, lacking)
+        missing = missing_hours(ledger, event_filter, last_hooks, wanted)
+        warnings += describe_missing(why_missing(ledger, event_filter, missing))
     if ledger.dead_letters:
         warnings.append(waiting_notice(len(ledger.dead_letters), str(settings.store)))
     return warnings

@@ -4,13 +4,14 @@ The archive loses types unequally. An hour of July 2026 had 165,000 events, but 
 requests, so the total says little.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from statistics import median_low
-from typing import Protocol
 
 from ghtide.events.times import HOUR
+from ghtide.stores.ledger import Receipt
 
 LOSSY_FROM = datetime(2025, 5, 23, tzinfo=UTC)
 """From this day the archive misses events even in hours that are not thin."""
@@ -51,45 +52,32 @@ _MOSTLY_PUSHES_FROM = datetime(2026, 2, 1, tzinfo=UTC)
 _FEWEST_AT_THE_MIRROR = 300_000
 
 
-class Counts(Protocol):
-    """How many records a reading of an hour saw, before any filter."""
-
-    @property
-    def seen(self) -> int: ...
-
-    @property
-    def types(self) -> Mapping[str, int] | None:
-        """For each of `COUNTED_TYPES` that it saw. `None` if only the total was recorded."""
-
-
 def counted_types(counts: Mapping[str, int]) -> dict[str, int]:
     """The part of a count by type that ledgers record."""
     return {type: counts[type] for type in COUNTED_TYPES if counts.get(type)}
 
 
-def thin_types(hours: Mapping[datetime, Counts]) -> dict[datetime, frozenset[str]]:
-    """The thin hours among these, each with the `COUNTED_TYPES` that it is thin for.
+def thin_types(copies: list[Receipt]) -> dict[datetime, frozenset[str]]:
+    """The thin hours, each with the `COUNTED_TYPES` that it is thin for.
 
-    A count is thin below its year's floor, or far below those of the neighbouring hours.
+    `copies` has one reading of each hour, in time order. A count is thin below its year's floor,
+    or far below those of the neighbouring hours.
     """
-    thin: dict[datetime, frozenset[str]] = {}
-
-    def mark(found: Iterable[datetime], types: frozenset[str]) -> None:
-        for hour in found:
-            thin[hour] = thin[hour] | types if hour in thin else types
-
-    in_order = sorted(hours.items())
-    counted = [hour for hour, one in in_order if one.types is not None]
-    by_type = [one.types for _, one in in_order if one.types is not None]
+    thin: dict[datetime, frozenset[str]] = defaultdict(frozenset)
+    hours = [one.hour for one in copies if one.hour and one.types is not None]
+    by_type = [one.types for one in copies if one.types is not None]
     for type in COUNTED_TYPES:
-        counts = [types.get(type, 0) for types in by_type]
-        mark(_too_few(counted, counts, type), frozenset([type]))
+        for hour in _too_few(hours, [types.get(type, 0) for types in by_type], type):
+            thin[hour] |= {type}
 
-    totals = {hour: one.seen for hour, one in in_order if one.types is None}
-    mark(_too_few(list(totals), list(totals.values()), None), EVERY_TYPE)
-    recent = (hour for hour in totals if hour >= _MOSTLY_PUSHES_FROM)
-    mark((h for h in recent if totals[h] < _FEWEST_AT_THE_MIRROR), EVERY_TYPE - {"PushEvent"})
-    return thin
+    # Earlier releases recorded only the total.
+    totals = {one.hour: one.seen for one in copies if one.types is None and one.hour}
+    for hour, seen in totals.items():
+        if hour >= _MOSTLY_PUSHES_FROM and seen < _FEWEST_AT_THE_MIRROR:
+            thin[hour] = EVERY_TYPE - {"PushEvent"}
+    for hour in _too_few(list(totals), list(totals.values()), None):
+        thin[hour] = EVERY_TYPE
+    return dict(thin)
 
 
 @cache
@@ -115,13 +103,12 @@ def _too_few(hours: list[datetime], counts: list[int], type: str | None) -> Iter
     """Of hours in time order, yields those whose count is thin."""
     for start in range(0, len(hours), _STRETCH):
         end = min(start + _STRETCH, len(hours))
-        first = max(start - NEIGHBOURS, 0)
-        near = counts[first : end + NEIGHBOURS]
+        around = slice(max(start - NEIGHBOURS, 0), end + NEIGHBOURS)
+        fewest, most = min(counts[around]), max(counts[around])
         # Most stretches of a long ledger are even, and floors only rise with the years.
-        floor = fewest_events(hours[end - 1].year, type)
-        if min(near) >= floor and min(near) * _FAR_BELOW >= max(near):
+        if fewest >= fewest_events(hours[end - 1].year, type) and fewest * _FAR_BELOW >= most:
             continue
-        by_hour = dict(zip(hours[first : end + NEIGHBOURS], near, strict=True))
+        by_hour = dict(zip(hours[around], counts[around], strict=True))
         yield from (hour for hour in hours[start:end] if _is_thin(hour, by_hour, type))
 
 

@@ -7,17 +7,20 @@ from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
 from ghtide.events.filter import Filter
 from ghtide.events.forgotten import Forgotten
+from ghtide.intervals import Intervals
 
 if TYPE_CHECKING:
     from ghtide.stores.dead_letters import DeadLetter
 
 State = Literal["done", "missing", "failed"]
+_HOUR = attrgetter("hour")
 
 
 class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -101,7 +104,7 @@ class Retention(NamedTuple):
 
 
 class Ledger:
-    """Receipts, oldest first, the filters that they name, and what the store lacks despite them."""
+    """Receipts, oldest first, the filters that they name, and what was taken out of the store."""
 
     def __init__(
         self,
@@ -136,6 +139,19 @@ class Ledger:
     def cursors(self) -> list[Receipt]:
         """The records of how far jobs have got, oldest first."""
         return [receipt for receipt in self.receipts if receipt.role == "cursor"]
+
+    @cached_property
+    def hourly(self) -> list[Receipt]:
+        """The receipts of archive hours, by hour and then oldest first."""
+        return sorted(filter(_HOUR, self.receipts), key=_HOUR)
+
+    def during(self, hours: Intervals) -> "Ledger":
+        """The ledger of only these hours."""
+        receipts = []
+        for span in hours.times():
+            first, last = (bisect_left(self.hourly, time, key=_HOUR) for time in span)
+            receipts += self.hourly[first:last]
+        return Ledger(receipts, self.filters, self.retentions, self.dead_letters)
 
     def history(self, source: str, unit: str) -> list[Receipt]:
         """A unit's receipts, oldest first."""

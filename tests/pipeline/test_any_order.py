@@ -83,6 +83,8 @@ class Model:
     following_from: datetime | None = None
     forgotten: frozenset = frozenset()
     retention_reached: datetime = FIRST - HOUR
+    known: frozenset = frozenset()
+    """Each filter, by its text, with the hours that it has read whole and without hooks."""
 
 
 @contextmanager
@@ -113,6 +115,7 @@ class Users(RuleBasedStateMachine):
         self.store = self.folder / "lake"
         self.site.folder = self.folder
         self.copies, self.model, self.backup = {}, Model(), None
+        self.ever_faulty = set()
 
     # The archive
 
@@ -134,6 +137,8 @@ class Users(RuleBasedStateMachine):
 
     def publish(self, hour, copy):
         self.copies[hour] = copy
+        if copy != "whole":
+            self.ever_faulty.add(hour)
         whole = gzip.compress(lines(events_of(hour)))
         thin = gzip.compress(lines(events_of(hour)[:12:2]))
         content = {"whole": whole, "empty": b"", "thin": thin, "damaged": whole[:-200]}
@@ -154,14 +159,26 @@ class Users(RuleBasedStateMachine):
             earlier = self.model.following_from
             begins = start or earlier or max(self.copies)
             self.model = replace(self.model, following_from=min(begins, earlier or begins))
+        self.site.requests.clear()
         try:
             ghtide.run(self.settings(**chosen, **values), hooks and hooks(), progress=progress)
         except ghtide.GhtideError:
             assert hooks is ChokesOnOneStar or "damaged" in self.copies.values()
+        known = {hour_name(hour) for text, hour in self.model.known if text == str(chosen)}
+        assert not known.intersection(self.site.requests)
 
-    @rule(chosen=ANY_FILTER, hooks=st.sampled_from([None, None, DropsPushes, ChokesOnOneStar]))
-    def plain_run(self, chosen, hooks):
-        self.run(chosen, hooks)
+    @rule(
+        chosen=ANY_FILTER,
+        hooks=st.sampled_from([None, None, DropsPushes, ChokesOnOneStar]),
+        stops_early=st.booleans(),
+    )
+    def plain_run(self, chosen, hooks, stops_early):
+        with warnings() as said:
+            self.run(chosen, hooks, backfill_gb=1e-9 if stops_early else 5)
+        followed = [hour for hour in self.copies if hour >= self.model.following_from]
+        if hooks is None and self.short_hours(chosen, set(followed) - self.ever_faulty):
+            assert stops_early
+            assert any("still missing" in warning for warning in said)
 
     @rule(
         chosen=ANY_FILTER,
@@ -173,6 +190,11 @@ class Users(RuleBasedStateMachine):
         start = self.hour(first)
         end = hours and min(start + hours * HOUR, max(self.copies) + HOUR)
         self.run(chosen, hooks, start=start, end=end)
+        if hooks is None:
+            asked = [hour for hour in self.copies if start <= hour and not (end and hour >= end)]
+            assert not self.short_hours(chosen, asked)
+            whole = {(str(chosen), hour) for hour in self.whole(asked)}
+            self.model = replace(self.model, known=self.model.known | whole)
 
     @rule(chosen=ANY_FILTER, first=ANY_HOUR, after=st.integers(1, 2), is_killed=st.booleans())
     def run_is_cut_short(self, chosen, first, after, is_killed):
@@ -244,6 +266,15 @@ class Users(RuleBasedStateMachine):
         )
         return {int(one["id"]) for one in events if keeps(chosen, one)}
 
+    def whole(self, hours):
+        """Those of the hours that the archive has whole, and that retention has not reached."""
+        reached = self.model.retention_reached
+        return [hour for hour in hours if self.copies[hour] == "whole" and hour > reached]
+
+    def short_hours(self, chosen, hours):
+        accounted_for = self.stored() | self.dead_letters()
+        return [hour for hour in self.whole(hours) if self.expected(chosen, hour) - accounted_for]
+
     def complete_hours(self, chosen):
         snapshot = Lake.open(self.store).snapshot
         spans = gaps(snapshot, selected(self.settings(**chosen), snapshot)).complete.times()
@@ -263,14 +294,10 @@ class Users(RuleBasedStateMachine):
         self.time_passes(["late"] * (len(self.copies) + 2) + ["whole"])
         chosen = FILTERS[len(self.copies) % len(FILTERS)]
         self.run(chosen)
-        stored, complete = self.stored(), self.complete_hours(chosen)
-        for hour, copy in self.copies.items():
-            is_due = hour >= self.model.following_from and hour > self.model.retention_reached
-            if copy == "whole" and is_due:
-                self.tally["filled"] += 1
-                missing = self.expected(chosen, hour) - stored - self.dead_letters()
-                assert not missing, (chosen, hour)
-                assert hour in complete or self.dead_letters(), (chosen, hour)
+        followed = [hour for hour in self.copies if hour >= self.model.following_from]
+        self.tally["filled"] += len(self.whole(followed))
+        assert not self.short_hours(chosen, followed), chosen
+        assert set(self.whole(followed)) <= self.complete_hours(chosen) or self.dead_letters()
         assert ghtide.verify(self.settings()) == []
 
     def dead_letters(self):

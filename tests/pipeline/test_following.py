@@ -90,7 +90,7 @@ def test_after_a_week_away_a_plain_run_reads_the_new_hour_and_then_the_gap(site,
     run(site.url)
     assert downloaded(site) == [169, *range(1, 145)]
     assert stored() == list(range(-23, 170))
-    assert "lacking" not in caplog.text
+    assert "missing" not in caplog.text
 
 
 @pytest.mark.parametrize("hours_read", [0, 5])
