@@ -1,13 +1,13 @@
 """Since when a lake follows the archive, and which of the hours since then a filter is missing."""
 
 from datetime import datetime
-from itertools import chain
 
 from msgspec.structs import replace
 
 from ghtide.coverage.model import Coverage, Quality, coverage, settled_hours
 from ghtide.coverage.readings import hours_cut
 from ghtide.events.filter import Filter
+from ghtide.events.times import DAY
 from ghtide.intervals import Intervals
 from ghtide.stores.ledger import Ledger, Receipt
 
@@ -16,6 +16,8 @@ FOLLOWING = "following"
 where following starts, to the first hour that was new to that filter."""
 RECHECK = "recheck"
 """The cursor of a following run that has asked a site about all replacements that were due."""
+_LONGEST_PAUSE = 7 * DAY
+"""A filter that has fallen further behind the others than this is taken to be given up."""
 _CURED_BY_READING: tuple[Quality, ...] = ("unread", "missing", "failed", "narrower", "hooks")
 
 
@@ -34,13 +36,21 @@ def following_start(ledger: Ledger) -> datetime | None:
     return min(live)[1] if live else None
 
 
-def followed_filter(ledger: Ledger) -> tuple[Filter, str | None]:
-    """The filter that was last followed, or else last used, and the last hooks to drop events."""
-    latest_first = ledger.receipts[::-1]
-    following = (one for one in latest_first if one.live or one.unit == FOLLOWING)
-    last = next(chain(following, (one for one in latest_first if one.hour)), None)
-    hooks = next((one.hooks for one in latest_first if one.hooks), None)
-    return ledger.filters[last.filter].at_any_time() if last else Filter(), hooks
+def followed_filters(ledger: Ledger) -> list[Filter]:
+    """The filters of the jobs that follow into the lake, latest first, or else the last one used.
+
+    One that a later filter includes has been widened, and is left out.
+    """
+    following = [one for one in ledger.receipts if one.live or one.unit in (FOLLOWING, RECHECK)]
+    following = following or [one for one in ledger.receipts if one.hour][-1:]
+    last_used = {one.filter: one.read_at for one in following}
+    filters: list[Filter] = []
+    for id in sorted(last_used, key=last_used.__getitem__, reverse=True):
+        used = ledger.filters[id].at_any_time()
+        is_recent = last_used[id] > following[-1].read_at - _LONGEST_PAUSE
+        if is_recent and not any(later.includes(used) for later in filters):
+            filters.append(used)
+    return filters or [Filter()]
 
 
 def missing_hours(
@@ -57,7 +67,7 @@ def why_missing(ledger: Ledger, event_filter: Filter, missing: Intervals) -> Cov
     return coverage(ledger.during(missing), event_filter).within(missing)
 
 
-def describe_missing(found: Coverage) -> list[str]:
+def describe_missing(found: Coverage, whose: str = "") -> list[str]:
     """A warning, if any hours are missing, that says why and which command reads them."""
     missing = found.of(*_CURED_BY_READING)
     if not missing:
@@ -66,4 +76,4 @@ def describe_missing(found: Coverage) -> list[str]:
     reasons = "; ".join(found.warnings(*_CURED_BY_READING, advice=False))
     command = f"ghtide run --from {start:%Y-%m-%d-%H} --to {end:%Y-%m-%d-%H}"
     advice = f"with the same source and filter, '{command}' reads what there is of them"
-    return [f"still missing: {reasons}; {advice}"]
+    return [f"still missing{whose}: {reasons}; {advice}"]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ghtide.config import FIRESTORE, Settings
 from ghtide.coverage.following import (
     describe_missing,
-    followed_filter,
+    followed_filters,
     following_start,
     missing_hours,
     why_missing,
@@ -105,7 +105,7 @@ def _count_events(snapshot: Snapshot, first: datetime, last: datetime) -> int:
 
 
 def _missing(snapshot: Snapshot, settings: Settings) -> list[str]:
-    """Warnings of what is missing for the settings' filter, or else for the last one used."""
+    """Warnings of what is missing for the settings' filter, or else for each that follows."""
     ledger, (start, end) = read_ledger(snapshot), settings.span()
     warnings = []
     limits = [FIRST_HOUR]
@@ -116,14 +116,15 @@ def _missing(snapshot: Snapshot, settings: Settings) -> list[str]:
         if settings.max_age_days:
             limits.append(now() - settings.max_age_days * DAY)
     if start:
-        event_filter = read_forgotten(snapshot).mask(settings.filter())
-        last_filter, last_hooks = followed_filter(ledger)
-        if not event_filter.repos:
-            event_filter = last_filter
+        own = read_forgotten(snapshot).mask(settings.filter())
+        filters = [own] if own.repos else followed_filters(ledger)
+        hooks = next((one.hooks for one in reversed(ledger.receipts) if one.hooks), None)
         available = Intervals.between(max(limits), latest_hour() + HOUR).whole_hours()
         wanted = available & Intervals.between(start, end).whole_hours()
-        missing = missing_hours(ledger, event_filter, last_hooks, wanted)
-        warnings += describe_missing(why_missing(ledger, event_filter, missing))
+        for used in filters:
+            found = why_missing(ledger, used, missing_hours(ledger, used, hooks, wanted))
+            whose = f" for the job that keeps {used.describe()}" if len(filters) > 1 else ""
+            warnings += describe_missing(found, whose)
     if ledger.dead_letters:
         warnings.append(waiting_notice(len(ledger.dead_letters), str(settings.store)))
     return warnings

@@ -15,6 +15,7 @@ from ghtide.errors import GhtideError, TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import HOUR, floor_hour, hours_between, iso, now
 from ghtide.io.errors import CorruptError, DamagedError, ForbiddenError, NotFoundError, StalledError
+from ghtide.io.files import user_path
 from ghtide.io.retries import retry
 from ghtide.io.streams import file_chunks
 from ghtide.sources.base import Job, read_result
@@ -149,7 +150,7 @@ def _mirror_units(url: str, hours: list[datetime]) -> list[Unit]:
 
 
 def _units_on_disk(source: str, start: datetime | None, end: datetime | None) -> list[Unit]:
-    path = Path(source).expanduser().absolute()
+    path = user_path(source).absolute()
     try:
         files, others = list_files(path) if path.is_dir() else ([str(path)], [])
         units = file_units(files)
@@ -215,8 +216,8 @@ class Reading:
                 self._attempt(self.unit.location, sink)
         except NotFoundError as error:
             # A link to one file names something that should be there.
-            lacking = self.unit.hour and not self.decoder.seen
-            self.state, self.reason = "missing" if lacking else "failed", str(error)
+            is_absent = self.unit.hour and not self.decoder.seen
+            self.state, self.reason = "missing" if is_absent else "failed", str(error)
         except DamagedError as error:
             self.state, self.reason = "failed", str(error)
             self.version = self.unit.version or f"damaged after {self.decoder.seen} events"
@@ -268,7 +269,7 @@ class Reading:
             return None
         if not self.unit.remote and not Path(beside).exists():
             return None
-        # Buckets answer 403 for what they lack. Any other refusal fails the attempt.
+        # Buckets answer 403 for what they do not have. Any other refusal fails the attempt.
         with suppress(NotFoundError, ForbiddenError):
             chunks = download(beside) if self.unit.remote else file_chunks(beside)
             return parse_manifest(b"".join(islice(chunks, 64)))

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit, urlunsplit
 import msgspec
 
 from ghtide.errors import UsageError
+from ghtide.io.files import user_path
 from ghtide.sources.hours import file_names, hour_of, usual_bytes
 
 MANIFEST_SUFFIX = ".manifest.json"
@@ -27,7 +28,7 @@ class Unit(msgspec.Struct, frozen=True, gc=False):
     hour: datetime | None
     """`None` for a file that is not an archive hour."""
     location: str | None
-    """A URL or a path; `None` if the source is known to lack the hour."""
+    """A URL or a path; `None` if the source is known not to have the hour."""
     size: int = 0
     version: str | None = None
     """Changes when a local file does."""
@@ -77,7 +78,8 @@ def hour_units(source: str, hours: list[datetime] | None) -> list[Unit]:
     """The units of these hours, at a site or below a folder; by default, all of the folder's."""
     if is_url(source):
         return list(site_units(source, hours or []))
-    if not (folder := Path(source).expanduser().resolve()).is_dir():
+    folder = user_path(source).resolve()
+    if not folder.is_dir():
         raise UsageError(f"--source {source!r} is not a folder; give one, a URL or 'bigquery'")
     paths = {hour_of(os.path.basename(path)): path for path in list_files(folder)[0]}
     hours = sorted(filter(None, paths)) if hours is None else hours
@@ -95,7 +97,7 @@ def linked_unit(url: str) -> Unit | None:
 
 
 def absent_unit(source: str, hour: datetime) -> Unit:
-    """The unit of an hour that the source is known to lack."""
+    """The unit of an hour that the source is known not to have."""
     names = file_names(hour) or [f"{hour:%Y-%m-%d-%H} UTC"]
     return Unit(source, names[0], hour, None)
 

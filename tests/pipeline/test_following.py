@@ -165,6 +165,48 @@ def test_a_job_that_pauses_and_returns_with_one_more_repository_gets_every_hour(
     assert stored(20_000) == list(range(5))
 
 
+def test_status_says_what_a_paused_job_is_missing_until_it_is_given_up(site, clock, caplog):
+    publish(0, 1, 8 * 24)
+    run(site.url, repos=["other"])
+    clock.shift(HOUR)
+    run(site.url, repos=["acme"])
+    caplog.clear()
+    status()
+    [warning] = [line for line in caplog.messages if "still missing" in line]
+    assert "other" in warning
+    assert "1 hour read with a narrower filter (2016-05-10T12:00:00Z)" in warning
+
+    clock.shift(8 * DAY - HOUR)
+    run(site.url, repos=["acme"], not_before=at(8 * 24))
+    status()
+    assert "other" not in caplog.messages[-1]
+
+
+def test_an_hour_that_never_comes_is_a_warning_only_when_it_is_asked_for(site, clock, caplog):
+    caplog.set_level("INFO", "ghtide")
+    publish(*range(1, 7))
+    warned = []
+    for number in range(7):
+        caplog.clear()
+        run(site.url)
+        warned += [number] * ("1 hour missing at the source" in caplog.text)
+        clock.shift(HOUR)
+    assert warned == [0, 1, 2, 3, 5]
+    assert "still without 1 earlier hour" in caplog.text
+    status()
+    assert "1 hour missing at the source (2016-05-10T11:00:00Z)" in caplog.text
+
+
+@pytest.mark.parametrize("limit", [{"max_age_days": 1}, {"not_before": at(30)}])
+def test_status_does_not_ask_for_hours_that_following_is_told_to_leave(site, clock, caplog, limit):
+    publish(0, *range(24, 49))
+    run(site.url)
+    clock.shift(2 * DAY)
+    run(site.url, **limit)
+    ghtide.status(ghtide.Settings(**limit))
+    assert "still missing" not in caplog.text
+
+
 def test_two_narrower_jobs_leave_nothing_for_a_run_that_wants_both(site, clock):
     publish(-1, 0)
     for repo in ("acme", "other"):
