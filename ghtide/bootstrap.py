@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ghtide.pipeline.executors import Workers
     from ghtide.pipeline.hooks import Hooks, Processor
     from ghtide.pipeline.lake import LakeDestination
-    from ghtide.pipeline.planner import Request
+    from ghtide.pipeline.plan import Request
     from ghtide.sources.archive import ArchiveSource
     from ghtide.sources.bigquery import BigQuery
     from ghtide.sources.github.enricher import Enricher

@@ -17,8 +17,8 @@ from ghtide.events.times import DAY, now, parse_time
 from ghtide.pipeline.hooks import Processor, hooks_for
 from ghtide.pipeline.interrupts import termination_as_interrupt
 from ghtide.pipeline.lake import LakeDestination, StagedFiles, never_matched
-from ghtide.pipeline.plan import Plan, make_plan, report_gaps, warn_if_disk_is_short
-from ghtide.pipeline.planner import Request
+from ghtide.pipeline.plan import Plan, Request, Tracker, report_gaps, warn_if_disk_is_short
+from ghtide.pipeline.planner import make_plan
 from ghtide.pipeline.run import IncompleteRunError, Ingest, Report
 from ghtide.sources.archive import ArchiveSource
 from ghtide.sources.base import Source
@@ -154,7 +154,7 @@ def _read_plan(
     progress: Progress,
 ) -> None:
     """Reads the plan's units, and then those that their site has replaced since they were read."""
-    tracker, kept = planned.tracker(), 0
+    tracker, kept = Tracker(planned), 0
 
     def on_receipts(receipts: list[Receipt]) -> None:
         nonlocal kept
@@ -175,7 +175,7 @@ def _read_plan(
     progress(0, tracker.total, 0)
     read(planned.units)
     earlier = len(ingest.report.receipts)
-    read(planned.replaced())
+    read(planned.rechecks.ask())
     if closing := planned.closing(ingest.report.receipts[earlier:]):
         destination.record(closing, whole_hours)
 

@@ -28,7 +28,8 @@ from ghtide.errors import TransientError, UsageError
 from ghtide.events.filter import Filter
 from ghtide.events.times import DAY, HOUR, NO_MESSAGES_FROM, floor_hour, hours_between, iso, now
 from ghtide.gcp import batched
-from ghtide.pipeline.planner import Request, due_units
+from ghtide.pipeline.plan import Request
+from ghtide.pipeline.planner import due_units
 from ghtide.pipeline.run import Ingest
 from ghtide.sources.base import Scan, Source
 from ghtide.sources.hours import archive_hours

@@ -41,7 +41,8 @@ def followed_filters(ledger: Ledger) -> list[Filter]:
 
     One that a later filter includes has been widened, and is left out.
     """
-    following = [one for one in ledger.receipts if one.live or one.unit in (FOLLOWING, RECHECK)]
+    cursors = (FOLLOWING, RECHECK)
+    following = [one for one in ledger.receipts if (one.live and one.hour) or one.unit in cursors]
     following = following or [one for one in ledger.receipts if one.hour][-1:]
     last_used = {one.filter: one.read_at for one in following}
     filters: list[Filter] = []

@@ -1,40 +1,32 @@
-"""Plans a run into the lake: a range, or the new hours and then all that is still missing."""
+"""What a run is asked for and what it will read, its progress, and what it leaves missing."""
 
 import logging
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from ghtide.coverage.following import (
-    FOLLOWING,
     RECHECK,
     describe_missing,
-    following_cursors,
-    following_start,
     missing_hours,
     why_missing,
 )
 from ghtide.coverage.messages import NO_MESSAGES, lacks_messages
-from ghtide.coverage.model import coverage, settled_hours
-from ghtide.coverage.readings import group_readings, hours_cut
+from ghtide.coverage.model import coverage
 from ghtide.errors import TransientError
 from ghtide.events.filter import Filter
-from ghtide.events.times import DAY, HOUR, floor_hour, iso, now
-from ghtide.intervals import HOUR_SECONDS, Intervals, seconds
+from ghtide.events.forgotten import Forgotten
+from ghtide.events.times import DAY, iso
+from ghtide.intervals import HOUR_SECONDS, Intervals
 from ghtide.io.retries import retry
-from ghtide.pipeline.planner import EAGER_LOOKS, Request, due_units
-from ghtide.sources.archive import MIRROR_FROM, ArchiveSource
-from ghtide.sources.base import Source
 from ghtide.sources.download import is_replaced
-from ghtide.sources.hours import DOUBLED_HOURS, archive_hours, latest_hour
 from ghtide.sources.thin import NEIGHBOURS
 from ghtide.sources.units import Unit, is_url
 from ghtide.stores.ledger import Ledger, Receipt
@@ -45,6 +37,36 @@ log = logging.getLogger(__name__)
 _LATEST_NEWS = 31 * DAY
 """Hooks see an hour that is older than this as a backfill, however it comes to be read."""
 _RECHECKS_AT_ONCE = 8
+
+
+class Request(msgspec.Struct, frozen=True):
+    """What a run wants."""
+
+    event_filter: Filter
+    """With the range that was asked for, if any."""
+    replay: bool = False
+    """Read everything again, whatever the ledger knows."""
+    hooks: str | None = None
+    """The id of the run's hooks. What other hooks dropped is read again."""
+    forgotten: Forgotten = Forgotten()
+    """The people whose names the ledger holds only as digests."""
+    live: bool = False
+    """The run follows a site, and so backs off from hours that stay missing or damaged."""
+    equivalent: frozenset[str] = frozenset()
+    """Sources of which any will do for an hour."""
+    not_before: datetime | None = None
+    """No hour that ends by this time is read."""
+    retained_from: datetime | None = None
+    """Retention would drop older events at once, so following does not go back further."""
+    backfill_bytes: float = 5e9
+    """Following stops reading older hours once it has downloaded this much of them."""
+    recheck: bool = True
+    """Ask a site whether it has replaced the hours of a range that were read before."""
+
+    @property
+    def recorded_filter(self) -> Filter:
+        """The filter as the ledger would hold it, with digests for the names of the forgotten."""
+        return self.forgotten.mask(self.event_filter)
 
 
 class Rechecks:
@@ -118,6 +140,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """About how much there is to read."""
         return sum(unit.size for unit in self.units)
 
+    @property
+    def older_bytes(self) -> int:
+        """About how much of that following goes back for."""
+        return sum(unit.size for unit in self.units if self.is_older(unit.hour)) if self.live else 0
+
     def is_older(self, hour: datetime | None) -> bool:
         """Whether following has gone back for this hour."""
         return bool(hour and self.new_from and hour < self.new_from)
@@ -132,22 +159,20 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         was_awaited = any(one.live and one.state != "done" for one in history)
         return was_awaited or (unit in self.rechecks.replaced and history[-1].live)
 
-    def tracker(self) -> "Tracker":
-        """Starts counting a run's progress through the plan."""
-        return Tracker(self)
-
-    def replaced(self) -> list[Unit]:
-        """Asks the site about hours that were read before, and returns those to read again."""
-        return self.rechecks.ask()
+    def cursor(self, name: str) -> Receipt:
+        """A record of this run for the ledger, such as `FOLLOWING`."""
+        return Receipt(
+            source=self.source, unit=name, state="done", read_at=self.began, role="cursor"
+        )
 
     def closing(self, receipts: Iterable[Receipt]) -> Receipt | None:
-        """The cursor to commit once `replaced` and the reading of its units have gone well."""
+        """The cursor to commit once the replaced hours have all been found and read."""
         read = {
             receipt.unit for receipt in receipts if receipt.state != "failed" or receipt.version
         }
         is_whole = all(unit.name in read for unit in self.rechecks.replaced)
         if self.live and self.rechecks.asked and is_whole and not self.rechecks.error:
-            return _cursor(self, RECHECK)
+            return self.cursor(RECHECK)
         return None
 
     def describe(self) -> str:
@@ -165,8 +190,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         if self.units:
             amount = size(self.bytes)
             facts.append(f"about {amount} to download" if is_url(self.source) else amount)
-        older = sum(unit.size for unit in self.units if self.is_older(unit.hour))
-        if older > self.request.backfill_bytes:
+        if self.older_bytes > self.request.backfill_bytes:
             facts.append(f"stopping after {size(int(self.request.backfill_bytes))} of older hours")
         if self.skipped:
             facts.append(f"{self.skipped:,} already read")
@@ -178,7 +202,7 @@ class Tracker:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._pending = Counter(map(_item, plan.units))
+        self._pending = Counter(map(hour_or_file, plan.units))
         self._finished: set[object] = set()
         self._older_bytes = 0
         self._has_stopped = False
@@ -208,202 +232,16 @@ class Tracker:
         return True
 
 
-def _item(unit: Unit) -> object:
+def hour_or_file(unit: Unit) -> object:
     """What users count: an hour, however many files it has, or any other file."""
     return unit.hour or (unit.source, unit.name)
 
 
 def _amounts(units: list[Unit], other: str) -> str:
-    items = dict.fromkeys(map(_item, units))
-    kinds = Counter("hour" if isinstance(item, datetime) else other for item in items)
-    return " and ".join(counted(number, kind) for kind, number in kinds.items())
-
-
-def _cursor(plan: Plan, name: str) -> Receipt:
-    return Receipt(source=plan.source, unit=name, state="done", read_at=plan.began, role="cursor")
-
-
-def make_plan(source: Source, ledger: Ledger, request: Request, name: str = "") -> Plan:
-    """Plans a run. It changes nothing and downloads nothing."""
-    start, end = request.event_filter.start, request.event_filter.end
-    draft = Plan(
-        source=name, request=request, ledger=ledger, began=now(), start=start, end=end, units=[]
-    )
-    if not isinstance(source, ArchiveSource):
-        return _with_units(draft, source.units(None))
-    is_following = source.is_site and not (start or end)
-    request = replace(request, live=is_following, equivalent=source.equivalent)
-    draft = replace(draft, source=source.name, request=request, names_sites=source.prefers_mirror)
-    if is_following:
-        return _follow(_with_start(draft, source), source)
-
-    if source.is_site:
-        plan = _range(draft, source)
-        return plan if end else _with_start(plan, source)
-    units = source.units_between(start, end)
-    plan = _with_units(draft, units)
-    if request.recheck and is_url(source.location) and plan.skipped:
-        return replace(plan, rechecks=Rechecks(_read_before(plan, ledger, units)))
-    return plan
-
-
-def _with_units(draft: Plan, units: list[Unit]) -> Plan:
-    """Plans for units that a source has listed, such as a folder's files."""
-    if draft.request.not_before:
-        first = floor_hour(draft.request.not_before)
-        units = [unit for unit in units if not unit.hour or unit.hour >= first]
-    due = due_units(units, draft.ledger, draft.request)
-    hours = [unit.hour for unit in units if unit.hour]
-    if hours:
-        draft = replace(draft, start=min(hours), end=max(hours) + HOUR)
-    return replace(draft, units=due, skipped=len(set(map(_item, units)) - set(map(_item, due))))
-
-
-def _with_hours(draft: Plan, source: ArchiveSource, wanted: Intervals, known: Intervals) -> Plan:
-    """Plans for a site's hours: those that are wanted, minus those that are known."""
-    wanted = (wanted & Intervals.between(draft.request.not_before, None)).whole_hours()
-    unknown = wanted if draft.request.replay else wanted - known
-    due = due_units(source.units(unknown.hours()), draft.ledger.during(unknown), draft.request)
-    for start, end in wanted.hull().times():
-        draft = replace(draft, start=start, end=end)
-    due_hours = Intervals.of_hours(unit.hour for unit in due if unit.hour)
-    return replace(draft, units=due, skipped=(wanted - due_hours).count_hours())
-
-
-def _range(draft: Plan, source: ArchiveSource) -> Plan:
-    """The hours of a range that this site has not given in full, whatever other sources have."""
-    ledger, request = draft.ledger, draft.request
-    hours = archive_hours(draft.start, draft.end)
-    wanted = Intervals.between(hours[0], hours[-1] + HOUR)
-    own = Ledger([one for one in ledger.receipts if one.source == source.name], ledger.filters)
-    # Where an hour has two files, or another site is preferred, each file is judged by itself.
-    known = settled_hours(own, request.recorded_filter, request.hooks)
-    known -= Intervals.of_hours(DOUBLED_HOURS)
-    if source.prefers_mirror:
-        known -= Intervals.between(MIRROR_FROM, None)
-    plan = _with_hours(draft, source, wanted, known)
-    if not request.recheck:
-        return plan
-    return replace(plan, rechecks=Rechecks(_hours_read_before(plan, source, wanted)))
-
-
-def _with_start(plan: Plan, source: ArchiveSource) -> Plan:
-    """Adds the hours that are followed, and a cursor if this run moves their start or is new."""
-    ledger, request, newest = plan.ledger, plan.request, latest_hour()
-    recorded = following_start(ledger)
-    as_wide = ledger.including(request.recorded_filter.at_any_time())
-    is_new = not any(cursor.filter in as_wide for cursor in following_cursors(ledger))
-    if plan.live:
-        start = recorded or newest
-        new_from = _first_new_hour(ledger, as_wide, start)
-        plan = replace(plan, new_from=min(new_from, newest) if is_new else new_from)
-    else:
-        start = min(filter(None, (recorded, plan.start)), default=newest)
-
-    if is_new or start != recorded:
-        older = start, plan.new_from or newest + HOUR
-        plan = replace(plan, opening=replace(_cursor(plan, FOLLOWING), span=older))
-    limits = (start, source.first_hour, request.not_before, request.retained_from)
-    first = floor_hour(max(filter(None, limits)))
-    return replace(plan, followed=Intervals.between(first, newest + HOUR))
-
-
-def _first_new_hour(ledger: Ledger, as_wide: set[str], start: datetime) -> datetime:
-    """The hour after the last that these filters have reached, or else that any filter has."""
-    reached = [(one.filter, one.span[1]) for one in following_cursors(ledger) if one.span]
-    for reading, hours in group_readings(ledger).items():
-        reached += [(reading.filter, end) for _, end in hours.hull().times() if end > start]
-    own = [end for used, end in reached if used in as_wide]
-    return max(own or [end for _, end in reached] or [start])
-
-
-def _follow(draft: Plan, source: ArchiveSource) -> Plan:
-    """The new hours, and then the older ones that are missing, each oldest first."""
-    ledger, request = draft.ledger, draft.request
-    assert draft.new_from is not None
-    wanted = missing_hours(ledger, request.recorded_filter, request.hooks, draft.followed)
-    wanted |= _fruitless_hours(draft, source)
-    # Sites differ in the hour that they file an event under, so a change of site overlaps by one.
-    wanted |= (draft.followed - hours_cut(ledger)) & Intervals.of_hours([draft.new_from - HOUR])
-    if request.replay:
-        wanted |= _last_hours_read(draft)
-    plan = _with_hours(draft, source, wanted, known=Intervals())
-    units = sorted(plan.units, key=lambda unit: plan.is_older(unit.hour))
-    start = min((unit.hour for unit in units if unit.hour), default=plan.start)
-    plan = replace(plan, units=units, start=start)
-    return replace(plan, rechecks=Rechecks(_due_rechecks(plan, source)))
-
-
-def _fruitless_hours(plan: Plan, source: ArchiveSource) -> Intervals:
-    """The hours that were missing or failed at this source, even if a range asked for them."""
-    own = source.equivalent or {source.name}
-    readings = group_readings(plan.ledger)
-    tried = Intervals.union(hours for one, hours in readings.items() if one.state != "done")
-    ledger = plan.ledger.during(tried)
-    fruitless = {
-        receipt.hour
-        for receipt in ledger.receipts
-        if receipt.hour and receipt.source in own
-        if all(one.state != "done" for one in ledger.history(receipt.source, receipt.unit))
-    }
-    cut_until = [retention.until for retention in plan.ledger.retentions]
-    earliest = max(filter(None, (source.first_hour, plan.request.retained_from, *cut_until)))
-    return Intervals.of_hours(hour for hour in fruitless if hour >= floor_hour(earliest))
-
-
-def _last_hours_read(plan: Plan) -> Intervals:
-    """The hours of the last run that followed, which is what a replay without a range repeats."""
-    live = [receipt for receipt in plan.ledger.receipts if receipt.live]
-    last_run = max((receipt.read_at for receipt in live), default=None)
-    hours = (one.hour for one in live if one.hour and one.read_at == last_run)
-    return plan.followed & Intervals.of_hours(hours)
-
-
-def _hours_read_before(
-    plan: Plan, source: ArchiveSource, hours: Intervals
-) -> Iterator[tuple[Unit, Receipt]]:
-    hours &= Intervals.between(plan.request.not_before, None).whole_hours()
-    yield from _read_before(plan, plan.ledger.during(hours), source.units(hours.hours()))
-
-
-def _read_before(plan: Plan, ledger: Ledger, units: list[Unit]) -> Iterator[tuple[Unit, Receipt]]:
-    """The hours among the units that are not due, each with its latest whole reading."""
-    due = {unit.name for unit in plan.units}
-    for unit in units:
-        if not unit.hour or unit.name in due:
-            continue
-        for copy in filter(None, (unit, unit.fallback)):
-            done = [one for one in ledger.history(copy.source, copy.name) if one.state == "done"]
-            if done:
-                cut_until = ledger.dropped_until(done[-1])
-                if not (cut_until and unit.hour <= cut_until):
-                    yield replace(copy, fallback=None), done[-1]
-                break
-
-
-def _due_rechecks(plan: Plan, source: ArchiveSource) -> Iterator[tuple[Unit, Receipt]]:
-    """Following asks about a recent hour on its next runs, and then each time its age doubles."""
-    as_wide = plan.ledger.including(plan.request.recorded_filter)
-    checks = [
-        cursor.read_at
-        for cursor in plan.ledger.cursors
-        if (cursor.unit, cursor.source) == (RECHECK, plan.source) and cursor.filter in as_wide
-    ]
-    last, current = seconds(max(checks)) if checks else 0, seconds(plan.began)
-    ages = [HOUR_SECONDS << doublings for doublings in range(20)]
-    aged = Intervals((last - age, current - age + 1) for age in ages)
-    candidates = plan.followed & (aged | Intervals.between(plan.began - DAY, None))
-
-    def is_due(hour: datetime, read_at: datetime) -> bool:
-        since = [check for check in checks[-EAGER_LOOKS:] if check > read_at]
-        if hour > plan.began - DAY and len(since) < EAGER_LOOKS - 1:
-            return True
-        before, after = ((time - hour) // HOUR for time in (max([read_at, *since]), plan.began))
-        return after.bit_length() > before.bit_length()
-
-    for unit, receipt in _hours_read_before(plan, source, candidates):
-        if unit.hour and is_due(unit.hour, receipt.read_at):
-            yield unit, receipt
+    # An hour's files come together, and hashing years of them would be slow.
+    hours = sum(1 for hour, _ in groupby(unit.hour for unit in units) if hour)
+    counts = {"hour": hours, other: sum(not unit.hour for unit in units)}
+    return " and ".join(counted(number, kind) for kind, number in counts.items() if number)
 
 
 def report_gaps(plan: Plan, ledger: Ledger, receipts: list[Receipt]) -> None:
@@ -439,8 +277,7 @@ def report_gaps(plan: Plan, ledger: Ledger, receipts: list[Receipt]) -> None:
 def warn_if_disk_is_short(plan: Plan, folder: Path) -> None:
     """Warns if the plan may need more room than the disk of the lake's folder has free."""
     event_filter = plan.event_filter
-    older = sum(unit.size for unit in plan.units if plan.is_older(unit.hour))
-    needed = plan.bytes - older + int(min(older, plan.request.backfill_bytes))
+    needed = plan.bytes - int(max(plan.older_bytes - plan.request.backfill_bytes, 0))
     # Keeping everything takes about as much room as the gzip files.
     if event_filter.repos or event_filter.actors or event_filter.keywords:
         needed //= 50
