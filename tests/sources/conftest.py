@@ -10,6 +10,6 @@ def clock(monkeypatch):
     class Clock:
         time = floor_hour(now()).replace(minute=20)
 
-    for module in ("sources.hours", "pipeline.planner", "pipeline.plan", "pipeline.run"):
+    for module in ("sources.hours", "pipeline.planner", "pipeline.run"):
         monkeypatch.setattr(f"ghtide.{module}.now", lambda: Clock.time)
     return Clock
