@@ -75,6 +75,7 @@ class Server(uvicorn.Server):
             create_app(site, access),
             loop="asyncio",
             http="h11",  # it bounds the size of a request's head, which httptools does not
+            h11_max_incomplete_event_size=2 << 20,  # room for the longest lists of names
             ws="none",
             log_level="error",
             proxy_headers=False,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import socket
 import subprocess
 import sys
 
@@ -131,3 +132,13 @@ def test_schemathesis_finds_no_fault(client):
         capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+
+
+def test_the_longest_list_of_repositories_may_arrive_in_pieces(client):
+    query = "&".join(f"repo={'o' * 39}/{number:0100}" for number in range(1000))
+    head = f"GET /api/v1/search?q=fix&{query} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
+        connection.sendall(head[:-4])
+        client.get("/api/v1/search?q=fix")  # meanwhile the server reads the first piece
+        connection.sendall(head[-4:])
+        assert connection.recv(12) == b"HTTP/1.1 200"
