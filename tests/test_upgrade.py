@@ -1,0 +1,74 @@
+"""What the released version stored outside a lake is taken over whole."""
+
+import pytest
+
+import ghtide
+from devtools.github import contract
+from devtools.github.server import GitHub
+from devtools.project import hours_behind
+from ghtide.events.times import HOUR, floor_hour, now
+from tests.enrich.steps import star
+from tests.feed.streams import files, members
+from tests.metrics.conftest import influx as influx
+from tests.metrics.conftest import program as program
+from tests.metrics.conftest import running_influx as running_influx
+from tests.metrics.histories import dump_of, load, record
+from tests.support.cli import cli, column, ids, run
+from tests.support.cloud import ledger, process, stored_ids
+from tests.support.cloud import load as load_table
+from tests.support.events import HOUR_0, event, write_hour
+from tests.support.released import run_release, unpack_release
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"))
+
+
+def test_the_cloud_goes_on_from_the_releases_ledger_position_polls_and_messages(
+    release, project, require, monkeypatch
+):
+    require(contract.lacking())
+    hour = floor_hour(now()) - 4 * HOUR
+    with GitHub() as github:
+        environment = project.environment(REPOS="acme/app", HOURS_BEHIND=hours_behind(hour))
+        for name, value in (environment | github.environment).items():
+            monkeypatch.setenv(name, value)
+        repo = github.world.repo("acme/app")
+        archived, polled, skipped, new = (star(n, repo, at=hour + n * HOUR) for n in range(4))
+        load_table(project, [archived], hour)
+        repo.events = [polled]
+        run_release(release, "extract", "--type", "star")
+
+        repo.events.append(new)
+        load_table(project, [polled, skipped], hour + HOUR)
+        chosen = {"repos": ["acme/app"], "types": ["star"], "github_api_url": github.url}
+        settings = project.settings(hours_behind=hours_behind(hour + 3 * HOUR), **chosen)
+        assert ghtide.extract(settings).published == 2
+
+    report = process(project)
+    assert (report.stored, report.duplicates, stored_ids(project)) == (4, 0, [0, 1, 2, 3])
+    assert ledger(project, "state", "kept", "pending")[:3] == [("done", 1, 0)] * 3
+
+
+def test_a_feed_of_the_release_gets_only_the_new_events(release):
+    write_hour([event(id) for id in range(3)])
+    run_release(release, "run", "--source", "hours")
+    run_release(release, "publish", "out", "--page-size", 2)
+    full_page = files("out")["0.ttl"]
+
+    run(write_hour([event(3, at=HOUR_0 + HOUR)], HOUR_0 + HOUR))
+    assert "1 new event published" in cli("publish", "out", "--page-size", "2").err
+    assert members("out") == sorted(column("SELECT 'urn:ghtide:event:' || key FROM events"))
+    assert (ids(), files("out")["0.ttl"]) == ([0, 1, 2, 3], full_page)
+
+
+def test_a_sink_of_the_release_sends_only_the_new_points(release, influx):
+    run_release(release, "enrich", "history", "--from-dump", dump_of(record(1, 0), record(2, 1)))
+    counting = ["metrics", "count", "--event", "opened", "--name", "m", "--influx", influx.url]
+    counting += ["--influx-database", influx.database]
+    run_release(release, *counting)
+
+    load(record(3, 2))
+    assert "wrote 1 point" in cli(*counting).err
+    assert [row["number"] for row in influx.query("SELECT * FROM m")] == [1, 2, 3]
