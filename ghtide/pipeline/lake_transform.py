@@ -20,7 +20,6 @@ from ghtide.pipeline.transform import ATTEMPTS, Transform, broken_hooks
 from ghtide.stores.base import FEED
 from ghtide.stores.dead_letters import waiting_notice
 from ghtide.stores.lake import outcomes
-from ghtide.stores.lake.deletion import remove_dead_letters
 from ghtide.stores.lake.facts import fact_rows, stage_facts
 from ghtide.stores.lake.files import DataFile, read_columns
 from ghtide.stores.lake.inline import INLINE
@@ -87,9 +86,12 @@ class LakeTransform:
         waiting = writer.retrying(lambda: read_dead_letters(writer.lake.snapshot))
         passed = self._came_again.keys() - self._held_again
         resolved = [letter for letter in waiting if letter.id in passed]
-        dropped = [letter for letter in resolved if letter.type in self._came_again[letter.id]]
-        remove_dead_letters(writer, dropped, dropped_by=self._hooks_id)
-        remove_dead_letters(writer, resolved)
+        if resolved:
+            from ghtide.stores.lake.deletion import remove_dead_letters
+
+            dropped = [letter for letter in resolved if letter.type in self._came_again[letter.id]]
+            remove_dead_letters(writer, dropped, dropped_by=self._hooks_id)
+            remove_dead_letters(writer, resolved)
         if len(waiting) > len(resolved):
             log.warning("%s", waiting_notice(len(waiting) - len(resolved), str(writer.lake.root)))
         if enricher and enricher.failure:
@@ -173,7 +175,7 @@ class LakeTransform:
 
     def _with_records(self, load: Load, history: History, result: Transformed) -> Load:
         """Adds the drops to the load's receipt, and stages the facts about its events."""
-        found = list(history.also_archived)
+        found = [*history.also_archived, *self._failures.provisional()]
         dropped_types = result.dropped_types | history.dropped_types
         if self._hooks_id and dropped_types:
             load = _with_receipt(load, dropped=tuple(sorted(dropped_types)), hooks=self._hooks_id)
@@ -234,31 +236,62 @@ class LakeTransform:
 
 
 class _Failures:
-    """The hooks' failures in one run. They count only at its end, when a broken hook shows."""
+    """The hooks' failures in one run, which count against their events unless a hook is broken."""
 
     def __init__(self) -> None:
         self._passed: Counter[str] = Counter()
         self._failed: Counter[str] = Counter()
+        """The failures of events that have none counted yet."""
+        self._balance_of_new: Counter[str] = Counter()
+        """Passes minus failures, in the loads that are no retry."""
         self._first: dict[str, set[EventRef]] = defaultdict(set)
-        self._repeated: set[Outcome] = set()
+        self._unrecorded: dict[str, list[EventRef]] = defaultdict(list)
+        self._excused: set[EventRef] = set()
+        """Events whose earlier failures were put down to a broken hook."""
+        self._repeated: dict[EventRef, int] = {}
 
     def add(self, result: Transformed, history: History) -> None:
         self._passed += result.passed
+        if not history.failed_runs:
+            self._balance_of_new.update(result.passed)
+            self._balance_of_new.subtract(one.type for one in result.failures)
         for one in result.failures:
+            if one in self._first[one.type]:
+                continue
             # A rerun calls a hook only for the events that failed, which says nothing of the hook.
-            if one.key in history.failed_runs:
-                outcome = outcomes.failed(history.failed_runs[one.key] + 1)
-                self._repeated.add(Outcome(one.key, one.created_at, outcome))
-            elif one not in self._first[one.type]:
-                self._failed[one.type] += 1
-                if len(self._first[one.type]) < _MOST_COUNTED:
-                    self._first[one.type].add(one)
+            if runs := history.failed_runs.get(one.key):
+                self._repeated[one] = runs + 1
+                continue
+            self._failed[one.type] += 1
+            if len(self._first[one.type]) < _MOST_COUNTED:
+                self._first[one.type].add(one)
+                if runs == 0:
+                    self._excused.add(one)
+                else:
+                    self._unrecorded[one.type].append(one)
+
+    def provisional(self) -> list[Outcome]:
+        """Returns the first failures of hooks that have mostly worked so far.
+
+        They are committed with the passes, which the rerun of an interrupted run will not see.
+        """
+        working = [type for type in self._unrecorded if self._passed[type] >= self._failed[type]]
+        first = [one for type in working for one in self._unrecorded.pop(type)]
+        return _outcomes(first, outcomes.FAILED_PROVISIONALLY)
 
     def judge(self) -> tuple[list[Outcome], list[str]]:
-        """Returns the failures that count against their events, and a sentence per broken hook."""
-        broken = broken_hooks(self._failed, self._passed)
-        first = [one for type, some in self._first.items() if type not in broken for one in some]
-        return [*self._repeated, *_outcomes(first, outcomes.failed(1))], list(broken.values())
+        """Returns the outcomes of the failures, and a sentence per broken hook."""
+        suspects = broken_hooks(self._failed, self._passed)
+        # A hook that works for new events is not broken, however many old ones it fails for.
+        broken = {type: why for type, why in suspects.items() if self._balance_of_new[type] <= 0}
+        runs = {one: count for one, count in self._repeated.items() if one.type not in broken}
+        for type, first in self._first.items():
+            if type in broken:
+                runs |= dict.fromkeys(first - self._excused, 0)
+            else:
+                runs |= dict.fromkeys(first, 1)
+        found = [Outcome(one.key, one.created_at, outcomes.failed(n)) for one, n in runs.items()]
+        return found, list(broken.values())
 
 
 def _on_last_attempt(history: History) -> frozenset[str]:

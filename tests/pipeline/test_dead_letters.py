@@ -224,3 +224,33 @@ def test_the_command_serves_the_lake():
     assert json.loads(cli("dead-letters", "show", letter["id"]).out)["id"] == "1"
     assert "1 stored" in cli("dead-letters", "replay", "--all", "--hooks", "hooks.py").err
     assert column("SELECT extra FROM events") == ['{"n":1}']
+
+
+def test_failures_count_although_their_run_is_interrupted():
+    write_hour([push(id, "bad" if id < 6 else "fine") for id in range(12)])
+
+    def interrupt(done, total, kept):
+        if kept:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ghtide.run(Settings(source="hours"), Picky(), progress=interrupt)
+    fail(Picky())
+    run(processor=Picky())
+    assert (len(waiting()), ids()) == (6, list(range(6, 12)))
+
+
+def test_a_hook_that_works_for_new_events_is_no_longer_taken_for_broken():
+    write_hour([push(id, "bad") for id in range(6)])
+    fail(Picky(), runs=3)
+    write_hour([push(6, "fine", at=HOUR_0 + HOUR)], HOUR_0 + HOUR)
+    fail(Picky(), runs=2)
+    run(processor=Picky())
+    assert (len(waiting()), ids()) == (6, [6])
+
+
+def test_a_hook_that_breaks_during_a_run_makes_no_dead_letter():
+    write_hour([push(0, "fine"), push(1, "bad")])
+    write_hour([push(id, "bad", at=HOUR_0 + HOUR) for id in range(2, 8)], HOUR_0 + HOUR)
+    fail(Picky(), runs=4)
+    assert waiting() == []

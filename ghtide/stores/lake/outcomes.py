@@ -30,6 +30,8 @@ POLLED = "polled"
 """The outcome of an event that came from the API."""
 ALSO_ARCHIVED = "also archived"
 """The outcome of a polled event that the archive brought later."""
+FAILED_PROVISIONALLY = "provisionally failed"
+"""Counts as one failure, unless its run got to the end and judged it."""
 _FAILED = "failed "
 
 
@@ -52,7 +54,7 @@ def dropped(hooks_id: str) -> str:
 
 
 def failed(runs: int) -> str:
-    """The outcome of an event whose hook has raised in so many runs."""
+    """The outcome of an event whose hook has raised in so many runs; 0 if the hook was broken."""
     return f"{_FAILED}{runs}"
 
 
@@ -94,6 +96,7 @@ def without_settled(
                 history.also_archived.append(Outcome(key, time, ALSO_ARCHIVED))
             if key in was_dropped or polled_as.get(key) in was_dropped:
                 history.dropped_types.add(rows["type"][index].as_py())
+        history.failed_runs |= dict.fromkeys(known[FAILED_PROVISIONALLY] - was_unmatched, 1)
         for outcome in sorted(one for one in known if one.startswith(_FAILED)):
             runs = int(outcome.removeprefix(_FAILED))
             history.failed_runs |= dict.fromkeys(known[outcome] - was_unmatched, runs)
