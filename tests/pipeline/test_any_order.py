@@ -193,8 +193,7 @@ class Users(RuleBasedStateMachine):
         if hooks is None:
             asked = [hour for hour in self.copies if start <= hour and not (end and hour >= end)]
             assert not self.short_hours(chosen, asked)
-            whole = {(str(chosen), hour) for hour in self.whole(asked)}
-            self.model = replace(self.model, known=self.model.known | whole)
+            self.never_download_again(chosen, asked)
 
     @rule(chosen=ANY_FILTER, first=ANY_HOUR, after=st.integers(1, 2), is_killed=st.booleans())
     def run_is_cut_short(self, chosen, first, after, is_killed):
@@ -271,6 +270,10 @@ class Users(RuleBasedStateMachine):
         reached = self.model.retention_reached
         return [hour for hour in hours if self.copies[hour] == "whole" and hour > reached]
 
+    def never_download_again(self, chosen, hours):
+        whole = {(str(chosen), hour) for hour in self.whole(hours)}
+        self.model = replace(self.model, known=self.model.known | whole)
+
     def short_hours(self, chosen, hours):
         accounted_for = self.stored() | self.dead_letters()
         return [hour for hour in self.whole(hours) if self.expected(chosen, hour) - accounted_for]
@@ -299,6 +302,8 @@ class Users(RuleBasedStateMachine):
         assert not self.short_hours(chosen, followed), chosen
         assert set(self.whole(followed)) <= self.complete_hours(chosen) or self.dead_letters()
         assert ghtide.verify(self.settings()) == []
+        self.never_download_again(chosen, followed)
+        self.run(chosen)
 
     def dead_letters(self):
         """The star that the hook chokes on is the seventh event of its hour."""
