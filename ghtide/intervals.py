@@ -10,6 +10,7 @@ Span = tuple[int, int]
 """A start and an exclusive end, in epoch seconds."""
 
 HOUR_SECONDS = 3600
+_HOUR = timedelta(hours=1)
 END_OF_TIME = 253_402_214_400
 """The last day that a `datetime` can hold, which stands for an open end."""
 
@@ -44,9 +45,9 @@ class Intervals:
     @classmethod
     def of_hours(cls, hours: Iterable[datetime]) -> "Intervals":
         """The hours that begin at these times."""
-        in_order, one_hour = sorted(hours), timedelta(hours=1)
+        in_order = sorted(hours)
         # Converting a time is slow, so only those that begin or end a run of hours are converted.
-        breaks = [(hour, later) for hour, later in pairwise(in_order) if later - hour > one_hour]
+        breaks = [(hour, later) for hour, later in pairwise(in_order) if later - hour > _HOUR]
         firsts = in_order[:1] + [first for _, first in breaks]
         lasts = [last for last, _ in breaks] + in_order[-1:]
         runs = zip(firsts, lasts, strict=True)
@@ -121,11 +122,12 @@ class Intervals:
 
     def hours(self) -> list[datetime]:
         """The start of every hour that the set overlaps, in order."""
-        return [
-            datetime.fromtimestamp(hour, UTC)
-            for start, end in self.whole_hours()
-            for hour in range(start, end, HOUR_SECONDS)
-        ]
+        hours: list[datetime] = []
+        for start, end in self.whole_hours().times():
+            while start < end:
+                hours.append(start)
+                start += _HOUR
+        return hours
 
     def count_hours(self) -> int:
         """How many hours the set overlaps."""

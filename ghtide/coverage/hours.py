@@ -1,18 +1,22 @@
 """The ledger as people read it: one row for each hour or file, however often it was read."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
-from ghtide.coverage.readings import fullest_copies, halves_of, repeated_hours
+from ghtide.coverage.readings import fullest_copies, halves_of
 from ghtide.events.times import floor_hour
 from ghtide.sources.hours import DOUBLED_HOURS, FIRST_HOUR
 from ghtide.sources.thin import EVERY_TYPE, thin_types
 from ghtide.stores.ledger import Ledger, Receipt, State
 
 _BEST_FIRST: tuple[State, ...] = ("done", "failed", "missing")
+_HOUR = attrgetter("hour")
 
 
 class Row(msgspec.Struct, gc=False):
@@ -41,23 +45,18 @@ def rows(
 ) -> list[Row]:
     """Merges receipts into rows, in time order. `count` gives each row's `kept`."""
     ledger = Ledger(list(receipts), {})
-    repeated = repeated_hours(ledger)
-    thin = thin_types(fullest_copies(ledger.hourly))
-    merged: list[Row] = []
-    for receipt in ledger.hourly:
-        hour = receipt.hour
-        assert hour is not None
-        readings = repeated.get(hour) or [receipt]
-        if receipt is not readings[0]:
-            continue
+    merged = []
+    for hour, of_the_hour in groupby(ledger.hourly, _HOUR):
+        readings = list(of_the_hour)
         row = _merge(readings, count(readings))
-        if hour in DOUBLED_HOURS:
+        if hour.year == 2015 and hour in DOUBLED_HOURS:  # hashing every hour would be slow
             _account_for_both_files(row, readings, halves_of(hour, readings), count(readings))
-        if hour in thin and row.state == "done":
-            row.thin = True
-            if thin[hour] != EVERY_TYPE:
-                row.reason = f"thin for {', '.join(sorted(thin[hour]))}"
         merged.append(row)
+    for hour, types in thin_types(fullest_copies(ledger.hourly)).items():
+        row = merged[bisect_left(merged, hour, key=_HOUR)]
+        row.thin = row.state == "done"
+        if row.thin and types != EVERY_TYPE:
+            row.reason = f"thin for {', '.join(sorted(types))}"
 
     by_file = defaultdict(list)
     for receipt in ledger.receipts:

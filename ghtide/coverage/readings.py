@@ -49,7 +49,7 @@ def group_readings(ledger: Ledger, judge_thin: bool = False) -> Readings:
 def _unusual_readings(ledger: Ledger, judge_thin: bool) -> dict[int, dict[str, Any]]:
     """The fields of `Reading` that differ from their defaults, by the `id` of the receipt."""
     unusual: dict[int, dict[str, Any]] = defaultdict(dict)
-    repeated = repeated_hours(ledger)
+    repeated = _repeated_hours(ledger)
     for hour, receipts in repeated.items():
         halves = halves_of(hour, receipts) if hour in DOUBLED_HOURS else {}
         for position, receipt in enumerate(receipts, 1):
@@ -82,7 +82,7 @@ def hours_cut(ledger: Ledger) -> Intervals:
     return Intervals.union(hours for one, hours in group_readings(ledger).items() if one.is_cut)
 
 
-def repeated_hours(ledger: Ledger) -> dict[datetime, list[Receipt]]:
+def _repeated_hours(ledger: Ledger) -> dict[datetime, list[Receipt]]:
     """The receipts, oldest first, of each hour that was read more than once or has two files."""
     hours = {one.hour for one, later in pairwise(ledger.hourly) if one.hour == later.hour}
     by_hour = defaultdict(list)

@@ -23,7 +23,6 @@ from ghtide.events.times import DAY, HOUR, floor_hour, now, parse_time
 from ghtide.intervals import Intervals
 from ghtide.sources.hours import FIRST_HOUR, latest_hour
 from ghtide.stores.dead_letters import waiting_notice
-from ghtide.stores.lake.columns import array_of
 from ghtide.stores.lake.files import month_of, read_columns
 from ghtide.stores.lake.metadata import read_forgotten, read_ledger
 from ghtide.stores.lake.reader import reading
@@ -134,8 +133,10 @@ def _table(found: list[Row]) -> pa.Table:
     thin = Intervals.of_hours(row.hour for row in found if row.thin and row.hour)
     for warning in Coverage({"thin": thin}).warnings():
         log.warning("%s", warning)
-    columns = (array_of(list(map(attrgetter(field.name), found)), field) for field in _SCHEMA)
-    return pa.table(list(columns), schema=_SCHEMA)
+    columns = {name: list(map(attrgetter(name), found)) for name in _SCHEMA.names}
+    # Arrow is slow with zoned times, and takes microseconds as well.
+    columns["hour"] = [hour and int(hour.timestamp()) * 10**6 for hour in columns["hour"]]
+    return pa.table(columns, schema=_SCHEMA)
 
 
 def _of_firestore(settings: Settings, start: datetime | None, end: datetime | None) -> pa.Table:

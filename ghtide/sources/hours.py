@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from ghtide.errors import UsageError
@@ -68,7 +69,8 @@ def _file_name(hour: datetime) -> str:
 
 def hour_of(file_name: str) -> datetime | None:
     """The UTC hour that a file holds, if it is named as the archive names its files."""
-    if not (match := _FILE_NAME.fullmatch(file_name)):
+    match = _FILE_NAME.fullmatch(file_name)
+    if not match:
         return None
     year, month, day, hour = map(int, match.groups())
     try:
@@ -82,4 +84,9 @@ def hour_of(file_name: str) -> datetime | None:
 
 def usual_bytes(hour: datetime) -> int:
     """About how large GH Archive's file of this hour is."""
-    return next(megabytes for since, megabytes in _MEGABYTES if hour.year >= since) * 10**6
+    return _usual_bytes(hour.year)
+
+
+@cache
+def _usual_bytes(year: int) -> int:
+    return next(megabytes for since, megabytes in _MEGABYTES if year >= since) * 10**6
