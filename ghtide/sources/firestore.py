@@ -48,7 +48,7 @@ class FirestoreSource:
 
     def units(self, hours: list[datetime] | None) -> list[Unit]:
         """Lists the one unit, which has no version and so is always due."""
-        return [Unit(self._name, "events", None, self._name)]
+        return [Unit(self._name, _unit_name(self._pulled_until), None, self._name)]
 
     def read(self, job: Job, sink: Sink[object]) -> Iterator[ReadResult]:
         """Reads documents in the order of their storing, and then the cloud ledger's new hours."""
@@ -76,7 +76,7 @@ class FirestoreSource:
                     sink.add([event if self._keep_emails else masked(event)], extras)
             has_more = seen == EVENTS_A_RESULT
             cursor = job.receipt(
-                unit=f"events stored after {iso(pulled)}",
+                unit=_unit_name(pulled),
                 read_at=began,
                 span=(pulled, until if has_more else max(until, began - OVERLAP)),
                 seen=seen,
@@ -104,6 +104,10 @@ class FirestoreSource:
                 if receipt.state != "failed" and (ours.includes(theirs) or theirs.includes(ours)):
                     narrower = theirs if ours.includes(theirs) else ours
                     yield replace(receipt, source=self._name, role="summary"), narrower
+
+
+def _unit_name(pulled: datetime) -> str:
+    return f"events stored after {iso(pulled)}"
 
 
 def _unexpired(
