@@ -96,6 +96,8 @@ class CloudDestination:
         self._positions: dict[str, _FeedPosition] = {}
         self._queued: list[tuple[ReadResult, Published]] = []
         self._is_republishing = False
+        self._to_restore: dict[datetime, HourRecord] = {}
+        """Hours to publish again, each with only the drops of hooks that have changed since."""
 
     @cached_property
     def filters(self) -> dict[str, Filter]:
@@ -110,6 +112,23 @@ class CloudDestination:
     def names(self) -> set[Name]:
         return self._names
 
+    def restore_drops(self, first: datetime, last: datetime) -> None:
+        """Makes the hours due from which hooks dropped events, if those hooks have changed."""
+        hours, current, unchanged = self._services.hours, self._services.state.hooks_id(), 0
+        for record in hours.find(("hour", ">=", first), ("hour", "<=", last)):
+            former = {id: types for id, types in record.dropped.items() if id != current}
+            # Until an hour is settled, the first copies' arrival would pass for the second's.
+            if former and (record.settled or hours.settle(record.hour)):
+                self._to_restore[record.hour] = replace(record, dropped=former)
+            elif record.dropped:
+                unchanged += 1
+        if unchanged:
+            log.info(
+                "hooks dropped events of %s; to get them, change the hooks, let the processor "
+                "run, and repeat this",
+                counted(unchanged, "hour"),
+            )
+
     def ledger(self, units: Iterable[Unit]) -> Ledger:
         """Reads one document for each hour among the units."""
         hourly = [(unit.hour, unit) for unit in units if unit.hour]
@@ -118,7 +137,7 @@ class CloudDestination:
         receipts = [
             receipt
             for hour, unit in hourly
-            if hour in records
+            if hour in records and hour not in self._to_restore
             for receipt in self._receipts_of(unit, records[hour])
         ]
         return Ledger(receipts, self.filters)
@@ -246,9 +265,12 @@ class CloudDestination:
     def _publish(self, hour: datetime, events: list[Event], is_backfill: bool) -> int:
         services, opened = self._services, self._opened(hour)
         attributes, count, size = messages.attributes_for(hour, is_backfill), 0, 0
+        restoring = self._to_restore.get(hour)
+        dropped = set().union(*restoring.dropped.values()) if restoring else set()
         for event in events:
             prefix = key_prefix(event.key)
-            if prefix in opened.prefixes or self._is_left_out(event):
+            is_repeat = prefix in opened.prefixes and event.type not in dropped
+            if is_repeat or self._is_left_out(event):
                 continue
             # A poll goes by an event's date, and an archive file by when it caught the event.
             own_hour = floor_hour(event.created_at) if self._may_poll else hour
@@ -346,6 +368,17 @@ class CloudDestination:
         done = replace(done, types=receipt.types, version=receipt.version, private=receipt.private)
         self._services.hours.record_state(hour, receipt.state, receipt.reason, done, bad)
         self._recorded.add(hour)
+        restoring = self._to_restore.get(hour)
+        if restoring and receipt.state == "done":
+            # Drops are not recorded by pass, so they stand until every pass has been repeated.
+            left = {id: one for id, one in restoring.passes.items() if not self._repeats(done, one)}
+            self._to_restore[hour] = replace(restoring, passes=left)
+            if not left:
+                self._services.hours.clear_drops(hour, self._to_restore.pop(hour).dropped)
+
+    def _repeats(self, new: Pass, old: Pass) -> bool:
+        has_same_rows = new.unit == old.unit.removeprefix(PART_OF)
+        return has_same_rows and self.filters[new.filter].includes(self.filters[old.filter])
 
     def _report(self, summary: HourSummary) -> None:
         """Logs the one line of an hour that the ledger has recorded."""

@@ -105,6 +105,7 @@ def extract(settings: Settings) -> ExtractReport:
         caught_up, position.paused = True, None
         try:
             if is_backfill:
+                destination.restore_drops(hours[0], hours[-1])
                 run.read_hours()
             else:
                 _follow(settings, run, services, event_filter, deadline)

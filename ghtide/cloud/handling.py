@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 from ghtide.cloud import messages
@@ -46,6 +47,13 @@ class Rules(NamedTuple):
     transform: Transform
     event_filter: Filter
     keep_emails: bool
+
+
+class HookCounts(NamedTuple):
+    """By type, the events of a whole run whose hook worked, and those that were given up on."""
+
+    passed: Counter[str]
+    failed: Counter[str]
 
 
 @dataclass(eq=False)
@@ -112,12 +120,14 @@ class Handler:
         acks: Acknowledger,
         hook_threads: Executor,
         must_stop: Callable[[], bool],
+        counts: HookCounts,
     ) -> None:
         self._services, self._rules, self._acks = services, rules, acks
         self._hook_threads, self._must_stop = hook_threads, must_stop
         self._held: dict[str, tuple[_Item, Result]] = {}
         """By key, the events to try again. Their messages stay leased."""
-        self._passed: Counter[str] = Counter()
+        self._passed, self._failed = counts
+        self._record_drop = cache(services.hours.record_drop)
         self._claimed: set[str] = set()
         self._lock = threading.Condition()
 
@@ -155,7 +165,8 @@ class Handler:
     def give_up(self) -> None:
         """Makes dead letters of the events whose hook raised, unless that hook is broken."""
         failures = [pair for pair in self._held.values() if pair[1].verdict == "failed"]
-        failed = Counter(item.event.type for item, _ in failures)
+        self._failed.update(item.event.type for item, _ in failures)
+        failed = Counter({item.event.type: self._failed[item.event.type] for item, _ in failures})
         for type, complaint in broken_hooks(failed, self._passed).items():
             example = next(result for item, result in failures if item.event.type == type)
             raise BrokenHookError(
@@ -232,9 +243,16 @@ class Handler:
                     self._held[item.event.key] = item, result
                     continue
                 self._passed[item.event.type] += result.verdict in ("keep", "dropped")
+            if result.verdict == "dropped":
+                self._record_drops(item)
             (kept if result.verdict == "keep" else dropped).append(item)
         self._store(kept)
         self._finish(dropped, "dropped")
+
+    def _record_drops(self, item: _Item) -> None:
+        for delivery in item.deliveries:
+            if hour := messages.ledger_hour(delivery.attributes):
+                self._record_drop(hour, self._rules.transform.hooks.id, item.event.type)
 
     def _apply(self, item: _Item) -> Result | None:
         """`None` if the run is stopping, which leaves the message for the next."""

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 import msgspec
 
 from ghtide.bootstrap import cloud_services, enricher_for
-from ghtide.cloud.handling import Acknowledger, Handler, Rules
+from ghtide.cloud.handling import Acknowledger, Handler, HookCounts, Rules
 from ghtide.cloud.pubsub import Delivery, Subscription
 from ghtide.cloud.services import Services
 from ghtide.config import Settings, Timeouts
@@ -85,6 +85,7 @@ class _Run:
         self._pull_seconds = min(max(timeouts.idle / 2, 0.5), 5)
         self._deadline = time.monotonic() + seconds
         self._failed = False
+        self._counts = HookCounts(Counter(), Counter())
         self.undecided = 0
         """The pushes that went back to the subscription because keywords could not judge them."""
 
@@ -92,7 +93,7 @@ class _Run:
         """Drains the subscription, and then what Pub/Sub gave up on after 100 deliveries."""
         path = f"projects/{self._services.project}/subscriptions/{subscription}"
         # Asked before any pull, so that an outage costs no message one of its attempts.
-        self._services.state.check_format()
+        self._services.state.record_hooks(self._rules.transform.hooks.id)
         with ThreadPoolExecutor(1) as meanwhile:
             has_given_up = meanwhile.submit(self._has_messages, path + DEAD_LETTER_SUFFIX)
             outcomes = self._drain(path)
@@ -119,7 +120,9 @@ class _Run:
             ThreadPoolExecutor(_BATCHES_AT_ONCE) as threads,
         ):
             acks = Acknowledger(self._services, subscription)
-            handler = Handler(self._services, self._rules, acks, hook_threads, self._must_stop)
+            handler = Handler(
+                self._services, self._rules, acks, hook_threads, self._must_stop, self._counts
+            )
             batches = _Batches(handler, acks, threads)
             try:
                 self._pull_all(subscription, batches, handler)

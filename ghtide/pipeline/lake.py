@@ -160,6 +160,7 @@ class LakeDestination:
             dropped.update(*(one.dropped for one in earlier if one.hooks == self._hooks_id))
         if not dropped:
             return receipt
+        dropped.update(receipt.dropped)  # by the cloud's hooks
         return replace(receipt, dropped=tuple(sorted(dropped)), hooks=self._hooks_id)
 
     @cached_property

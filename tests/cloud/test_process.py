@@ -219,6 +219,20 @@ def test_what_pub_sub_gave_up_on_is_drained_too(project):
     assert process(project).stored == 1
 
 
+@pytest.mark.parametrize("fails_at_first", [0, 4])
+def test_a_hook_is_judged_by_the_whole_run(project, fails_at_first):
+    publish(project, *(push(id, "x") for id in range(6 + fails_at_first)))
+    for id in range(10, 15):
+        data = json.dumps(push(id, "x")).encode()
+        project.publisher.publish(project.topic + "-dead-letters", data).result()
+    hooks = failing_for(range(6, 15))
+    if fails_at_first:
+        with pytest.raises(GhtideError, match="failed for 9 of 15 events"):
+            process(project, hooks)
+    else:
+        assert process(project, hooks).dead_lettered == 5
+
+
 def test_sigterm_ends_the_run_cleanly_and_no_hook_is_repeated(project):
     publish(project, *(push(id, "x") for id in range(600)))
     body = "pathlib.Path('calls').open('a').write(event.id + '\\n'); time.sleep(0.05)"

@@ -169,3 +169,37 @@ def test_data_of_a_newer_format_is_refused(project):
     project.firestore.document("state/shared").set({"format": 2})
     for command in (["extract"], ["process"], ["run", "--source", "firestore"]):
         assert "upgrade ghtide" in cli(*command, expect=2, env=project.environment()).err
+
+
+def test_what_a_hook_dropped_is_known_and_comes_with_a_backfill_once_the_hook_is_gone(
+    project, no_overlap, caplog
+):
+    class Dropping(ghtide.Processor):
+        def _process_push(self, event):
+            return ghtide.DROP
+
+    def backfill():
+        settings = project.settings(start=at(0), end=at(1), types=["push", "star"])
+        return ghtide.extract(settings).published
+
+    def warns_of_drops():
+        pull(project)
+        caplog.clear()
+        ghtide.export("out.jsonl", ghtide.Settings(types=["push"]))
+        return "hooks" in caplog.text
+
+    load(project, [push(1, "x"), event(2)])
+    assert backfill() == 2
+    process(project, Dropping())
+    assert (warns_of_drops(), backfill()) == (True, 0)
+
+    process(project)
+    assert (backfill(), warns_of_drops()) == (1, True)
+    process(project)
+    assert (backfill(), warns_of_drops(), ids()) == (0, False, [1, 2])
+
+
+def test_a_pull_reports_that_its_one_unit_is_done(project):
+    reports = []
+    ghtide.run(project.settings(source="firestore"), progress=lambda *one: reports.append(one))
+    assert reports[-1] == (1, 1, 0)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import msgspec
-from google.cloud.firestore import SERVER_TIMESTAMP, Increment
+from google.cloud.firestore import DELETE_FIELD, SERVER_TIMESTAMP, ArrayUnion, Increment
 
 from ghtide.events.times import now
 from ghtide.gcp import calling, exceptions
@@ -65,6 +65,8 @@ class HourRecord(msgspec.Struct, frozen=True):
     finished: int = 0
     """Counts redeliveries too, so it only says when comparing the prefixes is worth it."""
     settled: bool = True
+    dropped: dict[str, list[str]] = {}
+    """By the id of the processor's hooks, the types of the events that they dropped."""
 
     def receipts(self) -> list[Receipt]:
         """Returns the hour as the lake's ledger would record it: a receipt for each filter."""
@@ -81,6 +83,8 @@ class HourRecord(msgspec.Struct, frozen=True):
             kept=self.published,
             bad=self.bad,
             reason=self.reason,
+            dropped=tuple(sorted(set().union(*self.dropped.values()))),
+            hooks=max(self.dropped, default=None),
         )
         filters = sorted({one.filter for one in self.passes.values()})
         return [msgspec.structs.replace(whole, filter=id) for id in filters] or [whole]
@@ -138,8 +142,17 @@ class HourLedger:
 
     def finished(self, hour: datetime, prefixes: Collection[bytes]) -> dict[str, Fields]:
         """Returns the documents that record events as stored, dropped or dead-lettered."""
-        fields = {"hour": hour, "finished": Increment(len(prefixes))}
+        fields = _touched(hour, {"finished": Increment(len(prefixes))})
         return {_path(hour): fields, **_list(hour, "finished", prefixes)}
+
+    def record_drop(self, hour: datetime, hooks_id: str, type: str) -> None:
+        """Records that these hooks have dropped an event of this type."""
+        self._db.merge({_path(hour): _touched(hour, {"dropped": {hooks_id: ArrayUnion([type])}})})
+
+    def clear_drops(self, hour: datetime, hooks_ids: Collection[str]) -> None:
+        """Removes the record of these hooks' drops, once the events are published again."""
+        cleared = {"dropped": dict.fromkeys(hooks_ids, DELETE_FIELD)}
+        self._db.merge({_path(hour): _touched(hour, cleared)})
 
     def pending(self, hour: datetime) -> set[bytes]:
         """Reads the key prefixes of what was published and has not arrived."""

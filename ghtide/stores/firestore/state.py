@@ -98,6 +98,15 @@ class State:
             )
         return shared
 
+    def hooks_id(self) -> str | None:
+        """Reads the id of the hooks that the processor last ran with."""
+        return self.check_format().get("hooks")
+
+    def record_hooks(self, hooks_id: str | None) -> None:
+        """Records the id of the processor's hooks, if it has changed."""
+        if self.hooks_id() != hooks_id:
+            self._db.merge({_SHARED: {"hooks": hooks_id}})
+
     def forget(self, person: Forgotten) -> int:
         """Keeps a person out from now on, and says how many names and filters mentioned them."""
         self._db.merge({_SHARED: {"forgotten": ArrayUnion(sorted(person))}})
