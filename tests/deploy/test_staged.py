@@ -74,7 +74,7 @@ def test_only_listed_files_are_staged(laptop):
     package = {
         f"ghtide/{name}" for name in files_in(laptop.folder / "ghtide") if name.endswith(".py")
     }
-    shared = package | {"requirements.txt", "ghtide.toml", "watchlist.txt"}
+    shared = package | {"ghtide/__init__.pyi", "requirements.txt", "ghtide.toml", "watchlist.txt"}
     assert function == shared | {"main.py"}
     own = {"process_messages.py", "requirements.txt", "chat/post.py"}
     assert job == shared | {"Dockerfile", *(f"processor/{name}" for name in own)}
