@@ -117,13 +117,14 @@ def _missing(snapshot: Snapshot, settings: Settings) -> list[str]:
     if start:
         own = read_forgotten(snapshot).mask(settings.filter())
         filters = [own] if own.repos else followed_filters(ledger)
-        hooks = next((one.hooks for one in reversed(ledger.receipts) if one.hooks), None)
         available = Intervals.between(max(limits), latest_hour() + HOUR).whole_hours()
         wanted = available & Intervals.between(start, end).whole_hours()
         for used in filters:
-            found = why_missing(ledger, used, missing_hours(ledger, used, hooks, wanted))
+            found = why_missing(ledger, used, missing_hours(ledger, used, None, wanted))
             whose = f" for the job that keeps {used.describe()}" if len(filters) > 1 else ""
-            warnings += describe_missing(found, whose)
+            # Whether hooks still mean to drop those events, only the next run can tell.
+            warnings += describe_missing(found.within(wanted - found.of("hooks")), whose)
+            warnings += found.warnings("hooks")
     if ledger.dead_letters:
         warnings.append(waiting_notice(len(ledger.dead_letters), str(settings.store)))
     return warnings

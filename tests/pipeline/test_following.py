@@ -286,6 +286,21 @@ def test_following_reads_again_what_hooks_dropped_once_they_are_gone(site, clock
     assert stored(20_000) == [-1, 0]
 
 
+def test_status_names_hours_with_dropped_events_until_they_are_read_again(site, clock, caplog):
+    def said():
+        caplog.clear()
+        status()
+        return [line.partition(" (")[0] for line in caplog.messages if "hooks" in line]
+
+    publish(-2, -1, 0)
+    run(site.url, DroppingPushes(), start=at(-2))
+    assert said() == ["3 hours cut by hooks that dropped events"]
+    run(site.url, start=at(-1), end=at(1))
+    assert said() == ["1 hour cut by hooks that dropped events"]
+    run(site.url)
+    assert said() == []
+
+
 def test_what_retention_dropped_is_not_counted_or_fetched_until_a_replay(site, clock, caplog):
     for n in range(-2, 1):
         write_hour([event(100 + 10 * n + k, at=at(n) + k * HOUR / 4) for k in range(4)], at(n))
