@@ -135,7 +135,7 @@ def test_a_port_in_use_is_a_usage_error():
 
 def test_a_file_of_places_that_cannot_be_read_stops_the_server():
     with (
-        pytest.raises(ghtide.UsageError, match="absent.csv: it cannot be read"),
+        pytest.raises(ghtide.UsageError, match=r"absent\.csv: it cannot be read"),
         serving(places="absent.csv"),
     ):
         pass
