@@ -24,9 +24,10 @@ $(INSTALLERS):
 	@bash $@
 
 # If a tool cannot be installed, the tests that need it skip and say so.
+# Many tests wait for servers, so three workers keep two cores busy.
 test: .venv/.dev
 	-@$(MAKE) --silent --keep-going tools
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 CLAIMED := $(shell sed -n 's/.*Language :: Python :: \(3\.[0-9]*\).*/\1/p' pyproject.toml)
 PYTHONS := $(patsubst %,.tools/python-%/bin/python,$(firstword $(CLAIMED)) $(lastword $(CLAIMED)))

@@ -12,7 +12,7 @@ from devtools.github.server import GitHub
 from devtools.site import Site as Archive
 from ghtide.action import ledger
 from ghtide.events.times import HOUR, floor_hour, now
-from ghtide.pipeline import plan
+from ghtide.pipeline import planner
 from tests.feed.streams import members
 from tests.support.cli import files_holding
 from tests.support.events import event, hour_name, push, write_hour
@@ -25,7 +25,7 @@ def hourly(repository, monkeypatch):
     """Runs the Action with a watch-list, as when the archive's newest hour is the one given."""
 
     def run_at(hour, **inputs):
-        monkeypatch.setattr(plan, "latest_hour", lambda: START + hour * HOUR)
+        monkeypatch.setattr(planner, "latest_hour", lambda: START + hour * HOUR)
         delta = repository.act(watchlist="watch.txt", source=archive.url, **inputs)
         return delta, len(set(archive.hours_asked_for()))
 

@@ -316,7 +316,8 @@ class Users(RuleBasedStateMachine):
                 self.one_more_run_leaves_nothing_missing()
 
 
-def test_users_may_do_anything_in_any_order():
+def test_users_may_do_anything_in_any_order(monkeypatch):
+    monkeypatch.setattr("ghtide.io.retries.sleep", lambda _: None)
     Users.tally = Counter()
     with Site(".") as Users.site:
         run_state_machine_as_test(
