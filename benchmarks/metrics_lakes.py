@@ -40,7 +40,8 @@ def of_timelines(name: str, made_up: Iterable[History]) -> Path:
                 recorder.add_history(history)
                 repos.add(history.issue.repo)
             for repo in repos:
-                recorder.record(recorder.receipt("history", repo, span=(GITHUB_OPENED, END)))
+                span = GITHUB_OPENED, END  # recorded as a dump's is, with the dump's version
+                recorder.record(recorder.receipt("history", repo, span=span, version=name))
             recorder.commit()
 
     return _kept(name, make)
